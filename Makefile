@@ -1,0 +1,43 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint bench lock
+
+demo: .venv/installed
+	$(BIN)/hydrobroker demo $(ARGS)
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
+
+lint: .venv/installed-lint
+	$(BIN)/black --check --quiet .
+	$(BIN)/ruff .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-test .peers/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python $(PIP) --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python $(PIP) --editable '.[$*]'
+	touch $@
+
+# ulmo's own requirements no longer install, so it gets an environment of its own, with their successors.
+.peers/installed: constraints.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/python $(PIP) appdirs==1.4.4 beautifulsoup4==4.12.2 future==0.18.3 geojson==3.0.1 \
+		suds-community==1.1.2 isodate lxml netCDF4 owslib pandas requests xarray
+	.peers/bin/python $(PIP) --no-deps ulmo==0.8.8
+	touch $@
+
+# After changing the dependencies: install every extra into a new .venv, then run this.
+lock:
+	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip --exclude wheel > constraints.txt

@@ -1,0 +1,55 @@
+"""Timing, and the table of results."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+HYDROBROKER = str(Path(sys.executable).with_name("hydrobroker"))
+missed: list[str] = []
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+# A child inherits its parent's peak memory, so a small process stands between it and the benchmark.
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+"""
+
+
+def run(*command: str | os.PathLike[str], repeat: int = 1) -> Run:
+    """A whole process, start-up included: its median time and its peak memory."""
+    runs = []
+    for _ in range(repeat):
+        done = subprocess.run([sys.executable, "-c", _WATCHER, *command], check=True, stdout=subprocess.PIPE, text=True)
+        *output, figures = done.stdout.splitlines()
+        runs.append(Run(*map(float, figures.split()), "\n".join(output)))
+    return Run(statistics.median(each.seconds for each in runs), max(each.megabytes for each in runs), runs[0].output)
+
+
+def seconds(work: Callable[[], object], repeat: int = 1) -> float:
+    """The median time of a call in this process."""
+    times = []
+    for _ in range(repeat):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def show(work: str, result: str, target: str = "", met: bool = True) -> None:
+    print(f"{work:<48}{result:<64}{target}{'' if met else '  MISSED'}", flush=True)
+    if not met:
+        missed.append(work)

@@ -1,0 +1,1 @@
+"""One accessor for each provider protocol, all on one transport."""

@@ -1,0 +1,151 @@
+"""A folder, a file or a URL in any format that the broker reads."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import msgspec
+from msgspec.structs import replace
+
+from broker.accessors.base import Accessor, SourceOptions
+from broker.accessors.transport import Connection, is_url
+from broker.formats.base import as_piece, folder_files, read_file
+from broker.formats.netcdf import is_netcdf
+from broker.model.errors import BrokerError, FormatError, Problem, ProviderError, UsageError
+from broker.model.record import Entry, Record
+from broker.model.series import TimeSeries
+from broker.model.time import Period, naive_utc
+
+if TYPE_CHECKING:
+    import xarray
+
+_KEPT_POINTS = 5_000_000  # of files that hold several series, so that one request reads each file once
+_KEPT_SECONDS = 2  # for a URL, whose changes cannot be seen
+
+
+class _Read(NamedTuple):
+    version: tuple[int, str, int] | None  # sorts the oldest file first
+    at: float
+    series: dict[str, TimeSeries]
+    points: int
+
+
+class Files(Accessor[SourceOptions]):
+    def __init__(self, source: str, url: str, options: SourceOptions, connection: Connection) -> None:
+        super().__init__(source, url, options, connection)
+        self._lock = threading.Lock()
+        self._kept: dict[str, _Read] = {}
+
+    @classmethod
+    def locate(cls, url: str) -> str:
+        if is_url(url):
+            return super().locate(url)
+        path = Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser()
+        if not path.exists():
+            raise UsageError(f"there is no file or folder {url}")
+        return str(path.resolve())
+
+    def harvest(self) -> Iterator[Entry | Problem]:
+        pieces: defaultdict[str, list[Record]] = defaultdict(list)
+        for name in self._names():
+            try:
+                with self._file(name) as path:
+                    records, problems = self._describe(name, path)
+            except BrokerError as error:
+                records, problems = [], [Problem(name, str(error))]
+            yield from (Problem(name, problem.reason) for problem in problems)
+            for record in records:
+                pieces[record.id].append(replace(record, inputs=(name,), access={}))
+        for records in pieces.values():
+            starts, ends = ([at for each in records if (at := getattr(each, edge))] for edge in ("start", "end"))
+            whole = replace(
+                records[-1],
+                start=min(starts, key=naive_utc, default=None),
+                end=max(ends, key=naive_utc, default=None),
+                inputs=tuple(sorted(name for each in records for name in each.inputs)),
+            )
+            yield Entry(whole, msgspec.json.encode(records[-1]))
+
+    def _describe(self, name: str, path: Path) -> tuple[list[Record], list[Problem]]:
+        records: list[Record] = []
+        with path.open("rb") as file:
+            netcdf = is_netcdf(file.read(8))
+        if netcdf:
+            from broker.formats.netcdf.grid import grid_records
+
+            grids, only_grids = grid_records(path)
+            records = [replace(grid, identifier=name).identified(self.source) for grid in grids]
+            if only_grids:
+                return records, []
+        bundle, grid_names = read_file(path, self.options), {grid.variable.code for grid in records}
+        for series in bundle.series:
+            record = as_piece(series, name, self.source).record
+            records.append(replace(record, variable=replace(record.variable, step=series.step)))
+        return records, [problem for problem in bundle.problems if problem.item not in grid_names]
+
+    def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
+        try:
+            with self._lock:
+                reads = sorted(map(self._read, record.inputs), key=lambda read: read.version or ())
+        except OSError as error:
+            raise ProviderError(f"a file of the series cannot be read ({error.strerror}); harvest again") from error
+        pieces = [read.series[record.id] for read in reads if record.id in read.series]
+        if not pieces:
+            raise ProviderError("the series is no longer in its files; harvest again")
+        return pieces
+
+    def fetch_grid(self, record: Record, period: Period) -> "xarray.Dataset":
+        from broker.formats.netcdf.grid import read_grid
+
+        with self._file(record.inputs[0]) as path:
+            return read_grid(path, record.variable.code)
+
+    def _read(self, name: str) -> _Read:
+        status = None if is_url(self.url) else self._path(name).stat()
+        version = (status.st_mtime_ns, name, status.st_size) if status else None
+        kept = self._kept.pop(name, None)
+        if not kept or kept.version != version or (not version and time.monotonic() - kept.at > _KEPT_SECONDS):
+            try:
+                with self._file(name) as path:
+                    pieces = [as_piece(series, name, self.source) for series in read_file(path, self.options).series]
+            except FormatError as error:
+                raise ProviderError(f"{name}: {error}") from error
+            kept = _Read(
+                version, time.monotonic(), {series.record.id: series for series in pieces}, sum(map(len, pieces))
+            )
+        if len(kept.series) > 1:
+            while sum(read.points + 1000 for read in self._kept.values()) > _KEPT_POINTS:
+                del self._kept[next(iter(self._kept))]
+            self._kept[name] = kept
+        return kept
+
+    def _names(self) -> list[str]:
+        root = Path(self.url)
+        if is_url(self.url):
+            return [urlsplit(self.url).path.rpartition("/")[2] or "the file"]
+        if not root.exists():
+            raise ProviderError("the file or folder is gone")
+        return [path.relative_to(root).as_posix() for path in folder_files(root)] if root.is_dir() else [root.name]
+
+    def _path(self, name: str) -> Path:
+        root = Path(self.url)
+        return root / name if root.is_dir() else root
+
+    @contextmanager
+    def _file(self, name: str) -> Iterator[Path]:
+        if is_url(self.url):
+            with self.connection.request(self.url) as reply:
+                if reply.status >= 400:
+                    raise ProviderError(f"the provider answered HTTP {reply.status}")
+                yield reply.path
+            return
+        try:
+            yield self._path(name)
+        except OSError as error:
+            raise ProviderError(f"{name} cannot be read ({error.strerror})") from error

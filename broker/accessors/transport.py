@@ -1,0 +1,146 @@
+"""The one way out to providers: timeouts, retries, concurrency, size caps and the outbound policy."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import httpx
+
+from broker.model.errors import ProviderError, UsageError
+from broker.settings import Settings
+
+MAX_REDIRECTS = 5
+MAX_WAIT = 120  # seconds that a provider may ask us to hold a request
+_PASSING = {408, 429, 502, 503, 504}
+
+
+class Reply(NamedTuple):
+    path: Path  # a temporary file with the body
+    status: int
+
+
+class _Passing(Exception):
+    """A failure that another try may not meet."""
+
+
+class Transport:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.client = httpx.Client(
+            timeout=httpx.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=100),
+            headers={"User-Agent": "hydrobroker"},
+            mounts={"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+        )
+
+
+class Connection:
+    """One source's use of the transport. Its limits are shared by all of the broker's callers."""
+
+    def __init__(self, transport: Transport, url: str, concurrency: int) -> None:
+        self._client, self._settings = transport.client, transport.settings
+        self._home = httpx.URL(url) if is_url(url) else None
+        self._slots = threading.BoundedSemaphore(concurrency)
+        self._quiet_until = 0.0
+
+    @staticmethod
+    def checked(url: str) -> str:
+        with suppress(httpx.InvalidURL):
+            if is_url(url) and httpx.URL(url).host:
+                if httpx.URL(url).userinfo:
+                    raise UsageError("a source's address is stored and shown, so it cannot hold a password")
+                return url
+        raise UsageError(f"{url!r} is not an http or https address")
+
+    @contextmanager
+    def request(
+        self, url: str, *, params: Mapping[str, str] = {}, body: bytes | None = None, headers: Mapping[str, str] = {}
+    ) -> Iterator[Reply]:
+        """GET, or POST with a body. Status 400 and 500 are handed back, as their body may explain them."""
+        try:
+            target = httpx.URL(url).copy_merge_params(params) if params else httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise ProviderError(f"the provider gave a bad address: {error}") from error
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "reply")
+            for attempt in range(self._settings.retries + 1):
+                try:
+                    with self._slots:
+                        self._await_quota(target)
+                        status = self._follow(target, body, headers, path)
+                    break
+                except _Passing as error:
+                    if attempt == self._settings.retries:
+                        raise ProviderError(f"{target.host} {error}") from error.__cause__
+                    time.sleep(0.25 * 2**attempt)
+            yield Reply(path, status)
+
+    def _await_quota(self, url: httpx.URL) -> None:
+        while (wait := self._quiet_until - time.monotonic()) > 0:
+            if wait > MAX_WAIT:
+                raise ProviderError(f"{url.host} asks for no more requests in the next {wait:.0f} s")
+            time.sleep(wait)
+
+    def _follow(self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str], path: Path) -> int:
+        try:
+            for _ in range(MAX_REDIRECTS + 1):
+                self._check_allowed(url)
+                with self._client.stream(
+                    "GET" if body is None else "POST", url, content=body, headers=headers
+                ) as response:
+                    if not response.has_redirect_location:
+                        return self._receive(response, path)
+                    url = url.join(response.headers["Location"])
+                    body = None if response.status_code == 303 else body
+        except httpx.ReadTimeout as error:
+            raise ProviderError(f"{url.host} was silent for {self._settings.timeout:g} s") from error
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise _Passing(f"could not be reached or broke off ({error or type(error).__name__})") from error
+        raise ProviderError(f"{url.host} redirects more than {MAX_REDIRECTS} times")
+
+    def _check_allowed(self, url: httpx.URL) -> None:
+        home = self._home
+        # Another port is another service. Only the step up from http to https is the same one.
+        own = home and url.host == home.host and url.port == home.port and url.scheme in (home.scheme, "https")
+        listed = {url.host, url.netloc.decode()} & set(self._settings.allowed_hosts)
+        if not (own or (listed and is_url(str(url)))):
+            raise ProviderError(
+                f"the provider points to {url.scheme}://{url.netloc.decode()}, which is not in allowed_hosts"
+            )
+
+    def _receive(self, response: httpx.Response, path: Path) -> int:
+        status, host = response.status_code, response.url.host
+        answered = f"answered HTTP {status} {response.reason_phrase}".strip()
+        if status in _PASSING:
+            wait = _retry_after(response.headers.get("Retry-After", ""))
+            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+            raise _Passing(answered)
+        if not response.is_success and status not in (400, 500):
+            raise ProviderError(f"{host} {answered}")
+        cap, deadline = self._settings.max_download_mb, time.monotonic() + self._settings.deadline
+        with path.open("wb") as file:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                if file.tell() > cap << 20:
+                    raise ProviderError(f"{host} sent more than max_download_mb ({cap} MB)")
+                if time.monotonic() > deadline:
+                    raise ProviderError(f"{host} took longer than the deadline ({self._settings.deadline:g} s)")
+        return status
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def _retry_after(header: str) -> float:
+    if header.strip().isdecimal():
+        return float(header)
+    with suppress(TypeError, ValueError):
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    return 0

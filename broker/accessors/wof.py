@@ -1,0 +1,230 @@
+"""CUAHSI WaterOneFlow 1.0 and 1.1, by SOAP or REST."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+from xml.etree.ElementTree import Element, tostring
+
+from msgspec.structs import replace
+
+from broker.accessors.base import Accessor, SourceOptions
+from broker.formats import soap, xml
+from broker.formats.waterml1.metadata import CITED, aliases, read_catalogue_series, read_site
+from broker.formats.waterml1.read import read
+from broker.model.errors import BrokerError, Fault, FormatError, Problem, ProviderError
+from broker.model.record import Entry, Record
+from broker.model.series import TimeSeries
+from broker.model.time import Period
+
+T = TypeVar("T")
+
+_MARGIN = timedelta(days=2)  # servers read a window in their own zone, and some leave out its last day
+_HYDROSERVER_PATHS = {"GetSites": "sites", "GetSiteInfo": "siteinfo", "GetValues": "datavalues"}
+_NO_VALUES = re.compile(
+    r"\bno (data )?values\b|\bno data (was |were )?(found|available|for|in)\b|values not found", re.I
+)
+
+
+class WofOptions(SourceOptions, frozen=True, kw_only=True):
+    version: Literal["", "1.0", "1.1"] = ""
+    binding: Literal["", "soap", "rest"] = ""
+    token_env: str = ""  # the environment variable that holds the authToken
+
+
+class Endpoint(NamedTuple):
+    url: str
+    namespace: str  # empty for REST
+
+
+class WaterOneFlow(Accessor[WofOptions]):
+    options_type = WofOptions
+
+    def harvest(self) -> Iterator[Entry | Problem]:
+        sites = self._call("GetSites", {"site": ""}, self._sites)
+        pool = ThreadPoolExecutor(self.options.concurrency)
+        try:
+            for start in range(0, len(sites), 1000):
+                for entries in pool.map(self._harvest_site, sites[start : start + 1000]):
+                    yield from entries
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _sites(self, path: Path) -> list[Element]:
+        response = xml.parse(path, encoding=self.options.encoding).find(".//sitesresponse")
+        if response is None:
+            raise FormatError("the reply is not a WaterML sitesResponse")
+        return response.findall("site")
+
+    def _harvest_site(self, site: Element) -> Sequence[Entry | Problem]:
+        location = _location(site)
+        try:
+            if site.find("seriescatalog/series") is not None:
+                return self._entries(site)
+            described = self._call("GetSiteInfo", {"site": location}, self._sites)
+            code = xml.text(site, "siteinfo/sitecode").lower()
+            own = [each for each in described if xml.text(each, "siteinfo/sitecode").lower() == code]
+            if not own:
+                raise ProviderError("GetSiteInfo does not describe this site")
+            return self._entries(next((each for each in own if _location(each) == location), own[0]), location)
+        except BrokerError as error:
+            return [Problem(location, str(error))]
+
+    def _entries(self, element: Element, location: str = "") -> list[Entry]:
+        info, location = element.find("siteinfo"), location or _location(element)
+        site = read_site(info)
+        if info is None or not site.station.code or site.position_error:
+            raise FormatError(site.position_error or "the site has no code")
+        listed = [
+            (series, read_catalogue_series(series, info, site, self.options.timezone))
+            for series in element.iterfind("seriescatalog/series")
+        ]
+        entries = []
+        for series, record in listed:
+            siblings = [other for _, other in listed if other.variable.code == record.variable.code]
+            variable = _qualified(xml.text(series, "variable/variablecode@vocabulary"), record.variable.code)
+            if any(other.variable.statistic != record.variable.statistic for other in siblings):
+                variable += f"/DataType={xml.text(series, 'variable/datatype', 'datatype')}"
+            access = {"location": location, "variable": variable}
+            # GetValues answers for all the series of a variable, so note what sets this one apart.
+            for name, field in CITED.items():
+                others = {getattr(other, field) or "?" for other in siblings} - {getattr(record, field) or "?"}
+                access[name] = "\n".join(aliases(series.find(name), name))
+                access[f"other {name}"] = "\n".join(sorted(others))
+            record = replace(record, inputs=(location,), access=access).identified(self.source)
+            entries.append(Entry(record, b"<site>" + tostring(info, "utf-8") + tostring(series, "utf-8") + b"</site>"))
+        return entries
+
+    def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
+        # Without dates, some servers send only the latest value. And the catalogue's dates may lag.
+        first = _day(period.start) or min(date(1800, 1, 1), _day(record.start) or date.max)
+        last = _day(period.end) or max(date.today() + timedelta(days=366), _day(record.end) or date.min)
+        if period.start is None and last < first:
+            first = last
+        arguments = {
+            "location": record.access["location"],
+            "variable": record.access["variable"],
+            "startDate": f"{max(first, date.min + _MARGIN) - _MARGIN}T00:00:00",
+            "endDate": f"{min(max(first, last), date.max - _MARGIN) + _MARGIN}T00:00:00",
+        }
+        return _own_series(record, self._call("GetValues", arguments, self._values))
+
+    def _values(self, path: Path) -> Sequence[TimeSeries]:
+        try:
+            bundle = read(path, self.options)
+        except Fault as fault:
+            if _NO_VALUES.search(str(fault)) and "HTML" not in str(fault):
+                return []
+            raise
+        if bundle.problems:
+            raise ProviderError(str(bundle.problems[0]))
+        return bundle.series
+
+    def _call(self, operation: str, arguments: dict[str, str], parse: Callable[[Path], T]) -> T:
+        token = os.environ.get(self.options.token_env, "")
+        if self.options.token_env and not token:
+            raise ProviderError(f"the environment variable {self.options.token_env} is not set")
+        url, namespace = self._endpoint
+        if namespace:
+            body = soap.envelope(namespace, operation, arguments | {"authToken": token})
+            headers = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": f'"{namespace}{operation}"'}
+            request = self.connection.request(url, body=body, headers=headers)
+        else:
+            address = urlsplit(url)
+            path, step = address.path.rstrip("/"), operation
+            if path.lower().endswith(".svc"):
+                arguments = {"location" if name == "site" else name: value for name, value in arguments.items()}
+                step = _HYDROSERVER_PATHS[operation]
+            params = {name: value for name, value in (arguments | {"authToken": token}).items() if value}
+            request = self.connection.request(address._replace(path=f"{path}/{step}").geturl(), params=params)
+        with request as reply:
+            try:
+                return parse(reply.path)
+            except FormatError as error:
+                status = f" (HTTP {reply.status})" if reply.status >= 400 else ""
+                reason = str(error).replace(token, "***") if token else error
+                raise ProviderError(f"{operation}{status}: {reason}") from None
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        url = re.sub(r"(?i)[?&]wsdl=?$", "", self.url)
+        path = urlsplit(url).path.lower().rstrip("/")
+        rest = url == self.url and re.search(r"\.svc$|/rest(/1_[01])?$", path)
+        if self.options.binding == "rest" or (rest and not self.options.binding):
+            return Endpoint(url, "")
+        version = self.options.version or "".join(re.findall(r"(?<!\d)1_[01](?!\d)", path)[-1:]).replace("_", ".")
+        if version and not path.endswith(".wsdl"):
+            return Endpoint(url, f"http://www.cuahsi.org/his/{version}/ws/")
+        with self.connection.request(
+            url if path.endswith(".wsdl") else f"{url}{'&' if '?' in url else '?'}WSDL"
+        ) as reply:
+            try:
+                wsdl = xml.parse(reply.path).find("definitions")
+            except FormatError as error:
+                raise ProviderError(f"no WSDL at this address ({error}); set version or binding") from error
+        if not (namespace := xml.text(wsdl, "@targetnamespace")):
+            raise ProviderError("no WSDL at this address; set version or binding")
+        # A service's own idea of its address is often stale, so it counts only where the WSDL stands apart.
+        return Endpoint(xml.text(wsdl, "service/port/address@location") if path.endswith(".wsdl") else url, namespace)
+
+
+def _day(moment: datetime | None) -> date | None:
+    return moment and moment.date()
+
+
+def _qualified(prefix: str, code: str) -> str:
+    return code if not prefix or code.startswith(f"{prefix}:") else f"{prefix}:{code}"
+
+
+def _location(site: Element) -> str:
+    return _qualified(xml.text(site, "siteinfo/sitecode@network"), xml.text(site, "siteinfo/sitecode"))
+
+
+def _own_series(record: Record, answer: Sequence[TimeSeries]) -> list[TimeSeries]:
+    """Of all the series in a reply, those that are the record's. Another's values are never passed off as its."""
+
+    def same(code: str, other: str) -> bool:
+        return not other or code.lower().rpartition(":")[2] == other.lower().rpartition(":")[2]
+
+    def citing(candidates: list[TimeSeries], name: str) -> list[TimeSeries]:
+        mine = record.access[name].split("\n")
+        codes = [(series, series.record.access[name].split("\n")) for series in candidates]
+        # Main codes are compared first, as one method's code may be another's id.
+        return [series for series, theirs in codes if theirs[0] == mine[0]] or [
+            series
+            for series, theirs in codes
+            if set(theirs) & set(mine) and theirs[0] not in record.access[f"other {name}"].split("\n")
+        ]
+
+    answer = [series for series in answer if len(series)]
+    found = [
+        series
+        for series in answer
+        if same(record.station.code, series.record.station.code)
+        and same(record.variable.code, series.record.variable.code)
+        and (
+            not (statistic := series.record.variable.statistic)
+            or not record.variable.statistic
+            or statistic == record.variable.statistic
+        )
+    ]
+    if answer and not found:
+        other = answer[0].record
+        raise ProviderError(
+            f"GetValues answered with {other.variable.statistic} {other.variable.code} at {other.station.code} instead"
+        )
+    for name in CITED:
+        if not record.access[f"other {name}"]:
+            found = citing(found, name) or found
+        elif record.access[name] and not all(series.record.access[name] for series in found):
+            raise ProviderError(
+                f"the site has several series of this variable, and the values do not name their {name}"
+            )
+        else:
+            found = citing(found, name)
+    return found

@@ -1,0 +1,30 @@
+"""The command line. Each command imports what it needs when it runs, so that the others stay quick."""
+
+import click
+
+from broker.cli import data, operate, serve
+from broker.cli.common import Commands, home_option
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="hydrobroker")
+@home_option
+def main() -> None:
+    """Find, fetch and harmonise the world's water data.
+
+    Exit status: 0 whole, 1 broken, 2 wrong usage or not found, 3 partial.
+    """
+
+
+for command in (
+    serve.demo,
+    serve.serve,
+    operate.source,
+    operate.harvest,
+    data.search,
+    data.get,
+    data.convert,
+    operate.view,
+    operate.token,
+):
+    main.add_command(command)

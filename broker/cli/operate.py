@@ -1,0 +1,206 @@
+"""source, harvest, view and token."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from broker.cli.common import Exit, count, home_option, open_broker, settings_option, table, tell, tell_all
+
+if TYPE_CHECKING:
+    from broker.orchestrator.broker import Broker
+
+
+@click.group()
+@home_option
+def source() -> None:
+    """Add, list, change and remove providers."""
+
+
+@source.command("add")
+@click.argument("id")
+@click.option("--type", required=True, metavar="TYPE", help="wof (WaterOneFlow) or files.")
+@click.option("--url", required=True, metavar="URL_OR_FOLDER")
+@click.option("--private", is_flag=True, help="Serve it only to tokens that name it.")
+@settings_option
+@home_option
+def add_source(id: str, type: str, url: str, private: bool, settings: dict[str, str]) -> None:
+    """Register a provider."""
+    open_broker().add_source(id, type, url, private=private, settings=settings)
+    click.echo(f"Added {id}. Next: hydrobroker harvest {id}")
+
+
+@source.command("set")
+@click.argument("id")
+@settings_option
+@home_option
+def change_source(id: str, settings: dict[str, str]) -> None:
+    """Change a source's settings. An empty value takes one away."""
+    open_broker().change_source(id, settings)
+    click.echo(f"Changed {id}. Next: hydrobroker harvest {id}")
+
+
+@source.command("list")
+@home_option
+def list_sources() -> None:
+    """Show each source and its last harvest."""
+    state = open_broker().state
+    reports = state.harvests.all()
+
+    def last_harvest(id: str) -> tuple[object, ...]:
+        if not (report := reports.get(id)):
+            return 0, "never"
+        outcome = "failed" if report.broken else count(len(report.problems), "problem") if report.problems else "whole"
+        return report.records, f"{report.finished:%Y-%m-%d %H:%MZ} {outcome}"
+
+    rows = (
+        (id, each.type, _access(each.private), *last_harvest(id), each.url) for id, each in state.sources.all().items()
+    )
+    table(("ID", "TYPE", "ACCESS", "RECORDS", "LAST HARVEST", "URL"), rows)
+
+
+@source.command("remove")
+@click.argument("id")
+@home_option
+def remove_source(id: str) -> None:
+    """Remove a source and its records."""
+    open_broker().remove_source(id)
+    click.echo(f"Removed {id}")
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--allow-removals", is_flag=True, help="Withdraw records even if most of a source's are gone.")
+@home_option
+def harvest(ids: tuple[str, ...], allow_removals: bool) -> None:
+    """Read the sources' metadata into the catalogue [all sources]."""
+    sys.exit(harvest_all(open_broker(), ids, allow_removals))
+
+
+def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool = False) -> int:
+    """The exit status."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from broker.model.errors import BrokerError, UsageError
+
+    ids = [broker.state.sources.get(id).id for id in dict.fromkeys(ids)] or list(broker.state.sources.all())
+    if not ids:
+        raise UsageError("there is no source yet; add one with `hydrobroker source add`")
+    broken, partial = 0, False
+    with ThreadPoolExecutor(4) as pool:
+        for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals)) for id in ids]:
+            try:
+                report = future.result()
+            except BrokerError as error:
+                tell(f"{id}: failed: {error}")
+                broken += 1
+                continue
+            if not report.broken:
+                changes = f"{report.added:,} added, {report.changed:,} changed, {report.withdrawn:,} withdrawn"
+                failures = f"; {len(report.problems):,} failed" if report.problems else ""
+                click.echo(f"{id}: {count(report.records, 'record')} ({changes}){failures}")
+            tell_all(f"{id}: warning", report.warnings)
+            tell_all(f"{id}: failed", report.problems, None)
+            broken += report.broken
+            partial |= bool(report.problems)
+    return Exit.BROKEN if broken == len(ids) else Exit.PARTIAL if broken or partial else 0
+
+
+@click.group()
+@home_option
+def view() -> None:
+    """Add, list and remove curated views."""
+
+
+@view.command("add")
+@click.argument("file")
+@home_option
+def add_view(file: str) -> None:
+    """Add the view in a YAML file, or replace the one with its id."""
+    from broker.model.query import SERIES, single_terms
+
+    broker = open_broker()
+    added = broker.add_view(file)
+    stations, series = (broker.gate(added.id).search(SERIES, limit=0, per_station=each).total for each in (True, False))
+    click.echo(f"Added {added.id}: {count(stations, 'station')}, {count(series, 'series')}")
+    gate = broker.gate()
+    for words, term in dict(single_terms(added.where)).items():
+        if not gate.search(term, limit=0).total:
+            tell(f"warning: {words} matches nothing")
+
+
+@view.command("list")
+@home_option
+def list_views() -> None:
+    """Show each view and how many records it holds."""
+    broker = open_broker()
+    rows = (
+        (each.id, _access(each.private), broker.gate(each.id).search(limit=0).total, each.title)
+        for each in broker.gate().views()
+    )
+    table(("ID", "ACCESS", "RECORDS", "TITLE"), rows)
+
+
+@view.command("remove")
+@click.argument("id")
+@home_option
+def remove_view(id: str) -> None:
+    """Remove a view. Its records stay."""
+    open_broker().remove_view(id)
+    click.echo(f"Removed {id}")
+
+
+@click.group()
+@home_option
+def token() -> None:
+    """Add, list and revoke access tokens."""
+
+
+@token.command("add")
+@click.argument("name")
+@click.option("--role", "roles", multiple=True, metavar="ROLE", help="read, run, publish or admin [read].")
+@click.option("--view", "views", multiple=True, metavar="ID", help="A private view that it may read.")
+@click.option("--source", "sources", multiple=True, metavar="ID", help="A private source that it may read.")
+@home_option
+def add_token(name: str, roles: tuple[str, ...], views: tuple[str, ...], sources: tuple[str, ...]) -> None:
+    """Print a new token. It is stored hashed, and cannot be shown again."""
+    broker = open_broker()
+    secret = broker.add_token(name, roles, views, sources)
+    click.echo(secret)
+    holder = broker.caller(secret)
+    for name in views:
+        seen, held = (broker.gate(name, *caller).search(limit=0).total for caller in ([holder], []))
+        if seen < held:
+            tell(
+                f"warning: {count(held - seen, 'record')} of {name} come from private sources that --source does not name"
+            )
+
+
+@token.command("list")
+@home_option
+def list_tokens() -> None:
+    """Show each token's name and rights."""
+    callers = sorted(open_broker().state.tokens.all().values(), key=lambda caller: caller.name)
+    rows = (
+        (
+            each.name,
+            *(",".join(sorted(names)) for names in (each.roles, each.views, each.sources)),
+            f"{each.created:%Y-%m-%d}",
+        )
+        for each in callers
+    )
+    table(("NAME", "ROLES", "VIEWS", "SOURCES", "CREATED"), rows)
+
+
+@token.command("revoke")
+@click.argument("name")
+@home_option
+def revoke_token(name: str) -> None:
+    """End a token, named by its name or by itself."""
+    open_broker().revoke_token(name)
+    click.echo("Revoked")
+
+
+def _access(private: bool) -> str:
+    return "private" if private else "public"

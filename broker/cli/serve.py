@@ -1,0 +1,94 @@
+"""serve and demo."""
+
+import logging
+import os
+import shlex
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from broker.cli.common import chosen_home, home_option, open_broker
+from broker.model.errors import BrokerError, UsageError
+
+if TYPE_CHECKING:
+    from broker.orchestrator.broker import Broker
+
+
+@click.command()
+@click.option("--host", help="The address to listen on [127.0.0.1].")
+@click.option("--port", type=int, help="[8000]")
+@home_option
+def serve(host: str | None, port: int | None) -> None:
+    """Serve the catalogue and its values over HTTP."""
+    from broker.app import listen
+
+    broker = open_broker()
+    _serve(broker, listen(host or broker.settings.host, broker.settings.port if port is None else port))
+
+
+def _serve(broker: "Broker", listener: socket.socket) -> None:
+    from broker.app import server
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("hydrobroker").setLevel(logging.INFO)
+    running = server(broker)
+    host, port = listener.getsockname()[:2]
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    click.echo(f"Serving on {address} (Ctrl-C stops it). Try {address}/om-api/observations?limit=1")
+    with suppress(KeyboardInterrupt):
+        running.run([listener])
+
+
+@click.command()
+@click.option("--port", type=int, help="[8000, or any free port if that is taken]")
+@click.option("--serve/--no-serve", "keep_serving", default=True, help="Whether to keep serving afterwards.")
+@home_option
+def demo(port: int | None, keep_serving: bool) -> None:
+    """Run the broker on generated data, with no internet.
+
+    It starts five invented agencies on this machine, harvests them, searches, downloads and serves.
+    """
+    from broker.app import listen
+    from broker.cli.data import report, show
+    from broker.cli.operate import harvest_all
+    from broker.demo import AGENCIES, running_agencies
+    from broker.settings import find_home
+
+    own_home = chosen_home() or os.environ.get("HYDROBROKER_HOME")
+    broker = open_broker(own_home or find_home() / "demo")
+    if real := broker.state.sources.all().keys() - {agency.id for agency in AGENCIES}:
+        raise UsageError(
+            f"{broker.home} has real sources ({', '.join(sorted(real))}); give the demo a --home of its own"
+        )
+    try:
+        listener = listen(broker.settings.host, broker.settings.port if port is None else port)
+    except BrokerError:
+        if port is not None:
+            raise
+        listener = listen(broker.settings.host, 0)
+
+    def announce(*words: str) -> None:
+        click.secho(f"\n$ hydrobroker {shlex.join(words)}", bold=True)
+
+    with listener, running_agencies() as urls:
+        click.echo("Five invented agencies are running on this machine. All their data are generated.")
+        for agency in AGENCIES:
+            if broker.state.sources.find(agency.id):
+                broker.remove_source(agency.id)  # its port has changed since the last run
+            broker.add_source(agency.id, agency.type, urls[agency.id], settings=agency.settings)
+            click.echo(
+                f"  {agency.id}  {agency.protocol}; discharge is {agency.discharge.name!r} in {agency.discharge.unit}; {agency.zone}"
+            )
+        announce("harvest")
+        if harvest_all(broker):
+            raise BrokerError("the demo's harvest failed")
+        announce("search", "débit")
+        show(broker.search("débit", limit=20))
+        output = broker.home / "discharge.nc"
+        announce("get", "--search", "débit", "--output", str(output))
+        report(broker.download(output, search="débit"))
+        click.echo(f"\nTo go on in another terminal: hydrobroker --home {shlex.quote(str(broker.home))} search rain")
+        if keep_serving:
+            _serve(broker, listener)

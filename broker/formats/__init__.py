@@ -1,0 +1,1 @@
+"""Encodings: bytes to the model and back. No network, no catalogue."""

@@ -1,0 +1,151 @@
+"""What a format plug-in is, and how the right one is found."""
+
+import re
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from broker import plugins
+from broker.formats import xml
+from broker.model.errors import FormatError, UsageError
+from broker.model.options import ReadOptions
+from broker.model.series import Bundle, TimeSeries
+
+_ALIASES = {"waterml10": "waterml1", "waterml11": "waterml1", "waterml20": "waterml2", "omjson": "json"}
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    media_type: str
+    suffixes: tuple[str, ...]  # of the files that it is the default for
+    write: Callable[[Bundle], Iterator[bytes]]  # raises before its first chunk, if at all
+    read: Callable[[Path, ReadOptions], Bundle] | None = None
+    recognises: Callable[[bytes], bool] = lambda head: False  # given the start of a file
+    extension: str = ""  # for new files, where there is no suffix of its own
+
+    @property
+    def suffix(self) -> str:
+        return self.extension or self.suffixes[0]
+
+
+def formats() -> dict[str, Format]:
+    return {name: plugins.load("formats", name) for name in plugins.names("formats")}
+
+
+def format_name(name: str) -> str:
+    """The registered name for a loosely written one, such as `WaterML 2.0`."""
+    wanted = re.sub("[^a-z0-9]", "", name.lower())
+    for known in plugins.names("formats"):
+        if known.replace("-", "") == _ALIASES.get(wanted, wanted):
+            return known
+    raise UsageError(f"{name!r} is not a format; there are {', '.join(plugins.names('formats'))}")
+
+
+def format_for(path: Path, name: str | None = None) -> str:
+    """The format that is named, or else the one that the file's suffix stands for."""
+    if name:
+        return format_name(name)
+    for known, candidate in formats().items():
+        if path.suffix.lower() in candidate.suffixes:
+            return known
+    raise UsageError(f"cannot tell a format from the name {path.name!r}; name one of {', '.join(formats())}")
+
+
+def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
+    """Chosen by the file's content, never its name."""
+    with path.open("rb") as file:
+        head = file.read(xml.CHUNK)
+    readable = {each: each.read for each in formats().values() if each.read}
+    for candidate, read in readable.items():
+        if candidate.recognises(head):
+            return read
+    if not head.strip():
+        raise FormatError("the file is empty")
+    if xml.outline(head):
+        xml.parse(path)  # names an error page, a fault or broken XML
+    raise FormatError(f"unknown format; the readable ones are {', '.join(each.title for each in readable)}")
+
+
+def read_file(path: Path, options: ReadOptions) -> Bundle:
+    """Every series in a file, each with an id of its own."""
+    bundle = reader_of(path)(path, options)
+    seen: Counter[str] = Counter()
+
+    def identified(series: TimeSeries) -> TimeSeries:
+        record = series.record if series.record.id else series.record.identified()
+        seen[record.id] += 1
+        if seen[record.id] > 1:
+            variant = f"{record.variant}#{seen[record.id]}"
+            record = msgspec.structs.replace(record, variant=variant).identified(record.source)
+        return replace(series, record=record)
+
+    return replace(bundle, series=[identified(series) for series in bundle.series])
+
+
+def as_piece(series: TimeSeries, file: str, source: str | None = None) -> TimeSeries:
+    """With an id that only the other pieces of the same series, in other files, share."""
+    record, variable = series.record, series.record.variable
+    variant = record.variant
+    if not (record.station.code and (variable.code or variable.name)):
+        variant += f" in {file}"  # nothing says that another file continues it
+    elif series.dated and not (variable.step or variable.interval):
+        variant += " by date"  # daily values and readings are different series, even if declared alike
+    elif source is None:
+        return series
+    record = msgspec.structs.replace(record, variant=variant.strip())
+    return replace(series, record=record.identified(record.source if source is None else source))
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """The files below a folder that could hold data, oldest first. Hidden files and links out are left."""
+    suffixes = {suffix for each in formats().values() if each.read for suffix in each.suffixes}
+    root = folder.resolve()
+    files = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.resolve().is_relative_to(root)
+        and (path.suffix.lower() in suffixes or _recognised(path))
+    ]
+    return sorted(files, key=lambda path: (path.stat().st_mtime, path))
+
+
+def _recognised(path: Path) -> bool:
+    try:
+        reader_of(path)
+    except FormatError:
+        return False
+    return True
+
+
+def check_writable(path: Path) -> None:
+    if not path.parent.is_dir() or path.is_dir():
+        raise UsageError(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'no such folder'}")
+
+
+def save(chunks: Iterable[bytes], path: Path) -> None:
+    """Write the whole file or nothing."""
+    check_writable(path)
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def through_file(write: Callable[[Path], None]) -> Iterator[bytes]:
+    """Chunks from a library that can only write to a path."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "output")
+        write(path)
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(1 << 20), b"")

@@ -1,0 +1,62 @@
+"""The long table as Parquet."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from broker.formats.base import Format, through_file
+from broker.formats.table import description
+from broker.model.record import Record
+from broker.model.series import Bundle, Censored, Quality, TimeSeries, check_joinable
+
+_QUALITY = ["", *(quality.label for quality in Quality)]
+_CENSORED = [censored.label for censored in Censored]
+
+
+def write(bundle: Bundle) -> Iterator[bytes]:
+    check_joinable(bundle.series)
+    return through_file(lambda path: _write(bundle, path))
+
+
+def _write(bundle: Bundle, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    filled = [series for series in bundle.series if len(series)] or [TimeSeries.of(Record())]
+    time = pa.timestamp("us", "UTC" if any(series.zoned and not series.dated for series in filled) else None)
+    zoned = any(series.zoned for series in filled if series.bounds is not None)
+    about = {
+        "series": {series.record.id: description(series) | series.provenance() for series in bundle.series},
+        "partial": bundle.partial_note,
+    }
+    table = pa.concat_tables(_table(series, time, zoned) for series in filled)
+    pq.write_table(table.replace_schema_metadata({"hydrobroker": msgspec.json.encode(about)}), path, compression="zstd")
+
+
+def _table(series: TimeSeries, time: pa.DataType, zoned: bool) -> pa.Table:
+    size = len(series)
+    known = series.bounds is not None and series.zoned == zoned
+    bounds = series.bounds if known and series.bounds is not None else np.full((size, 2), np.datetime64("NaT", "us"))
+    instant = pa.timestamp("us", "UTC" if zoned else None)
+    zeros = pa.array(np.zeros(size, np.int32))
+    about = {name: pa.DictionaryArray.from_arrays(zeros, [text]) for name, text in description(series).items()}
+    return pa.table(
+        {name: about.pop(name) for name in ("series", "station", "variable")}
+        | {
+            "time": pa.array(series.time).cast(time),
+            "value": pa.array(series.value, from_pandas=True),
+            "unit": about.pop("unit"),
+            "quality": pa.DictionaryArray.from_arrays(series.quality, _QUALITY),
+            "flags": series.flags,
+            "censored": pa.DictionaryArray.from_arrays(series.censored, _CENSORED),
+            "dated": pa.repeat(series.dated, size),
+            "start": pa.array(bounds[:, 0], from_pandas=True).cast(instant),
+            "end": pa.array(bounds[:, 1], from_pandas=True).cast(instant),
+        }
+        | about
+    )
+
+
+PARQUET = Format("Parquet", "application/vnd.apache.parquet", (".parquet",), write)

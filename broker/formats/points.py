@@ -1,0 +1,180 @@
+"""Points as text, gathered batch by batch into columns, and made into series."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Generic, NamedTuple, TypeVar, get_args
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from broker.formats.clock import Stamps, concat_stamps, place
+from broker.model.errors import FormatError
+from broker.model.options import ReadOptions, Stamp
+from broker.model.record import Record, Station
+from broker.model.series import Censored, Quality, TimeSeries
+
+M = TypeVar("M", bound=Hashable)
+K = TypeVar("K", bound=Hashable)
+
+_NUMBER = re.compile(r"([<>]?)=?\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re.ASCII)
+_LOCAL_NUMBER = re.compile(r"[<>]?[+−-]?[\d.,'’\s]*\d[\d.,'’\s]*([eE][+-]?\d+)?")
+_BLANKS = {"", "nan", "null", "none", "n/a", "na", "-"}
+
+
+class Status(NamedTuple):
+    """What a provider says of one point, besides its time and value."""
+
+    quality: Quality = Quality.UNKNOWN
+    censored: Censored = Censored.NO
+    flags: tuple[str, ...] = ()
+
+
+class Columns(NamedTuple):
+    stamps: Stamps
+    value: NDArray[np.float64]
+    statuses: Sequence[Status]
+    status: NDArray[np.int32]  # each point's index into `statuses`
+
+
+class Points(Generic[M]):
+    """Each point has a mark: its metadata as written. There are few distinct ones, each interpreted once."""
+
+    def __init__(self) -> None:
+        self.stamps: list[Stamps] = []
+        self._values: list[NDArray[np.float64]] = []
+        self._codes: list[NDArray[np.int32]] = []
+        self._marks: dict[tuple[M, str], int] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._values))
+
+    def add(self, values: list[str | None], marks: Sequence[M]) -> None:
+        """Add one mark for each value, or one for all of them."""
+        numbers, words = _parse_values(values)
+        if words or len(marks) > 1:
+            keys = list(zip(list(marks) * (len(values) // len(marks)), words or [""] * len(values), strict=True))
+        else:
+            keys = [(marks[0], "")]
+        known = self._marks
+        codes = np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
+        self._codes.append(np.broadcast_to(codes, len(values)))
+        self._values.append(numbers)
+
+    def split(self, interpret: Callable[[M], tuple[K, Status]]) -> Iterator[tuple[K, Columns]]:
+        """The columns of each series that the marks tell apart."""
+        if not self._values:
+            return
+        stamps, value, code = (concat_stamps(self.stamps), np.concatenate(self._values), np.concatenate(self._codes))
+        self.stamps, self._values, self._codes = [], [], []
+        parts: dict[K, int] = {}
+        part_of_code, statuses = [], []
+        for mark, word in self._marks:
+            key, status = interpret(mark)
+            part_of_code.append(parts.setdefault(key, len(parts)))
+            statuses.append(_with_word(status, word))
+        if len(parts) == 1:
+            yield next(iter(parts)), Columns(stamps, value, statuses, code)
+            return
+        part = np.array(part_of_code)[code]
+        groups = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
+        for key, rows in zip(parts, groups, strict=True):
+            used, status_codes = np.unique(code[rows], return_inverse=True)
+            yield key, Columns(
+                stamps.take(rows), value[rows], [statuses[i] for i in used], status_codes.astype(np.int32)
+            )
+
+
+NO_POINTS = Columns(concat_stamps([]), np.array([]), [Status()], np.array([], np.int32))
+
+
+def _parse_values(texts: list[str | None]) -> tuple[NDArray[np.float64], Sequence[str]]:
+    """The numbers, and if any value is more than a number, the word or the `<` or `>` of each."""
+    try:
+        numbers = pa.array(texts, pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if not np.isinf(numbers).any():
+            return numbers, ()
+    except pa.ArrowInvalid:
+        pass
+    parsed = {text: _parse_value((text or "").strip()) for text in set(texts)}
+    values, words = zip(*map(parsed.__getitem__, texts), strict=True)
+    return np.array(values), words
+
+
+def _parse_value(text: str) -> tuple[float, str]:
+    if (match := _NUMBER.fullmatch(text)) and np.isfinite(float(match[2])):
+        return float(match[2]), match[1]
+    if not match and _LOCAL_NUMBER.fullmatch(text):
+        raise FormatError(f"the value {text[:40]!r} is not a plain number with a decimal point")
+    return np.nan, "" if text.lower() in _BLANKS else text
+
+
+def _with_word(status: Status, word: str) -> Status:
+    if word in ("<", ">"):
+        return status._replace(censored=Censored.BELOW if word == "<" else Censored.ABOVE)
+    return status._replace(flags=(*status.flags, word)) if word else status
+
+
+def number(text: str) -> float | None:
+    return float(text) if (match := _NUMBER.fullmatch(text)) and not match[1] else None
+
+
+def located(station: Station, longitude: float | None, latitude: float | None) -> Station | None:
+    """The station at that position, or None if there is no such place."""
+    if longitude is None or latitude is None or not (-180 <= longitude <= 360 and abs(latitude) <= 90):
+        return None
+    return replace(station, longitude=longitude - 360 if longitude > 180 else longitude, latitude=latitude)
+
+
+def assemble(
+    record: Record,
+    columns: Columns,
+    options: ReadOptions,
+    *,
+    zone: str = "",
+    stamp: Stamp = "",
+    usual_stamp: Stamp = "",
+    nodata: Iterable[float] = (),
+) -> TimeSeries:
+    """The last step of every reader: mask no-data codes, and settle the times."""
+    value = np.where(np.isin(columns.value, [*nodata, *options.nodata_codes()]), np.nan, columns.value)
+    timing = place(columns.stamps, record.variable, zone or options.timezone, options.stamp or stamp, usual=usual_stamp)
+    quality, censored, flags = zip(*columns.statuses, strict=True)
+    texts = [" ".join(dict.fromkeys("_".join(flag.split()) for flag in each if flag)) for each in flags]
+    station = replace(record.station, zone=timing.zone or record.station.zone)
+    return TimeSeries.of(
+        replace(record, station=station, bbox=station.box),
+        timing.time,
+        value,
+        quality=np.array(quality, np.int8)[columns.status],
+        censored=np.array(censored, np.int8)[columns.status],
+        flags=pa.array(texts, pa.string()).take(columns.status),
+        bounds=timing.bounds,
+        zoned=timing.zoned,
+        dated=timing.dated,
+    ).spanned()
+
+
+def declared_stamp(facts: dict[str, str]) -> Stamp:
+    return next((stamp for stamp in get_args(Stamp) if stamp == facts.get("stamp")), "")
+
+
+def with_provenance(series: TimeSeries, facts: dict[str, str]) -> TimeSeries:
+    """The inverse of TimeSeries.provenance, for documents that a broker wrote."""
+    record = series.record
+    record = replace(
+        record,
+        source=facts.get("source", ""),
+        licence=facts.get("licence", record.licence),
+        attribution=facts.get("attribution", record.attribution),
+    )
+    retrieved = re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", facts.get("retrieved", ""))
+    return dataclasses.replace(
+        series,
+        record=record.identified(record.source) if record.source else record,
+        retrieved=datetime.fromisoformat(retrieved[0]) if retrieved else None,
+        history=tuple(filter(None, facts.get("history", "").split("; "))),
+    )

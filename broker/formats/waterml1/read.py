@@ -1,0 +1,193 @@
+"""Values. A `values` block is one series, unless its points cite several methods, sources, levels or depths."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from msgspec.structs import replace
+
+from broker.formats import xml
+from broker.formats.clock import Stamps, offset_minutes, parse_stamps
+from broker.formats.points import NO_POINTS, Points, Status, assemble, declared_stamp, with_provenance
+from broker.formats.qualifiers import CENSOR_CODES, quality_of
+from broker.formats.waterml1.metadata import CITED, aliases, describe, nodata, notes, read_site, read_variable
+from broker.formats.xml import text
+from broker.model.errors import FormatError, Problem
+from broker.model.options import ReadOptions
+from broker.model.series import Bundle, Censored, Quality, TimeSeries
+
+QUALITY_PREFIX = "quality."  # of the qualifier that carries the harmonised quality
+_LEVELS = {"raw data": Quality.UNCHECKED, "quality controlled data": Quality.GOOD}
+
+
+class Mark(NamedTuple):
+    qualifiers: str | None
+    censor: str | None
+    method: str | None
+    source: str | None
+    level: str | None
+    offset: str | None
+    offset_type: str | None
+
+
+_MARK_ATTRIBUTES = (
+    ("qualifiers",),
+    ("censorcode",),
+    ("methodid", "methodcode"),
+    ("sourceid", "sourcecode"),
+    ("qualitycontrollevelcode", "qualitycontrollevel", "qualitycontrollevelid"),
+    ("offsetvalue",),
+    ("offsettypeid", "offsettypecode"),
+)
+Part = tuple[str, str, str, str]  # method, source, level, depth
+
+
+def read(path: Path, options: ReadOptions) -> Bundle:
+    blocks: dict[Element, Points[tuple[str | None, ...]]] = defaultdict(Points)
+    root = xml.parse(path, "values", "value", lambda block, values: _drain(blocks[block], values), options.encoding)
+    if root.find(".//timeseriesresponse") is None:
+        raise FormatError("the document is not a WaterML 1.x timeSeriesResponse")
+    partial = notes(root.find(".//queryinfo")).get("partial")
+    return Bundle(
+        [
+            series
+            for element in root.iter("timeseries")
+            for block in element.findall("values") or [Element("values")]
+            for series in _series(element, block, blocks.pop(block, Points()), options)
+        ],
+        [Problem("", partial)] if partial else [],
+    )
+
+
+def _drain(points: Points[tuple[str | None, ...]], values: list[Element]) -> None:
+    attributes = [value.attrib for value in values]
+    present = {xml.local(name): name for name in set().union(*attributes)}
+
+    def column(*names: str) -> list[str | None]:
+        """Each value's first attribute among the names."""
+        columns = [[each.get(key) for each in attributes] for name in names if (key := present.get(name))]
+        if len(columns) > 1 and not all(columns[0]):
+            return [next(filter(None, row), None) for row in zip(*columns, strict=True)]
+        return columns[0] if columns else [None] * len(values)
+
+    points.stamps.append(_stamps(column("datetime", "datetimeutc"), column("datetimeutc"), column("timeoffset")))
+    columns = [column(*names) for names in _MARK_ATTRIBUTES]
+    if all(each.count(each[0]) == len(each) for each in columns):
+        columns = [each[:1] for each in columns]
+    points.add([value.text for value in values], list(zip(*columns, strict=True)))
+
+
+def _stamps(written: list[str | None], utc: list[str | None], offsets: list[str | None]) -> Stamps:
+    """The offset comes from dateTime itself, else from dateTimeUTC, else from timeOffset."""
+    stamps = parse_stamps(written)
+    minutes = {offset: offset_minutes(offset or "") for offset in set(offsets)}
+    offset = np.array([minutes[each] for each in offsets], np.float32)
+    if any(utc):
+        rows = np.flatnonzero([bool(each) for each in utc])
+        universal = parse_stamps([each for each in utc if each])
+        lead = (stamps.clock[rows] - universal.clock) / np.timedelta64(1, "m") + np.nan_to_num(universal.offset)
+        # Some servers fill dateTimeUTC with a copy of the local time, or with a placeholder.
+        usable = (abs(lead) <= 15 * 60) & ((lead.round() != 0) | np.isnan(offset[rows]))
+        offset[rows[usable]] = lead[usable].round()
+    return stamps._replace(offset=np.where(np.isnan(stamps.offset), offset, stamps.offset))
+
+
+def _series(
+    element: Element, block: Element, points: Points[tuple[str | None, ...]], options: ReadOptions
+) -> Iterator[TimeSeries]:
+    info, variable_element = xml.first(element, "sourceinfo", "siteinfo"), element.find("variable")
+    site, variable = read_site(info), read_variable(variable_element, block)
+    cited = {name: _Cited(block, name) for name in CITED}
+    meanings = {
+        text(each, "qualifiercode", "@qualifiercode"): text(each, "qualifierdescription", "")
+        for each in block.findall("qualifier")
+    }
+    usgs = text(info, "sitecode@agencycode") == "USGS" or site.station.network.startswith("NWIS")
+
+    def interpret(written: tuple[str | None, ...]) -> tuple[Part, Status]:
+        mark = Mark(*written)
+        method, source, level = (each.code(code) for each, code in zip(cited.values(), written[2:5], strict=True))
+        flags = [_unescape(flag) for flag in re.split(r"[\s,]+", mark.qualifiers or "") if flag]
+        quality = quality_of(flags, meanings, usgs=usgs)
+        if quality is Quality.UNKNOWN:
+            definition = text(cited["qualitycontrollevel"].elements.get(level), "definition", "") or level
+            quality = _LEVELS.get(definition.lower(), quality)
+        for each in Quality:
+            if QUALITY_PREFIX + each.name.lower() in flags:
+                flags.remove(QUALITY_PREFIX + each.name.lower())
+                quality = each
+        censor = (mark.censor or "").strip().lower()
+        flags += [] if censor in ("", "nc", "lt", "gt", "unknown") else [censor]
+        return (method, source, level, _depth(block, mark)), Status(
+            quality, CENSOR_CODES.get(censor, Censored.NO), tuple(flags)
+        )
+
+    # Where the site keeps summer time, its standard offset does not say what a bare clock reading means.
+    daily = variable.interval[:2] not in ("", "PT")
+    zone = site.station.zone if daily or not site.keeps_summer_time else ""
+    facts = notes(variable_element) if notes(variable_element).get("generator") == "hydrobroker" else {}
+    parts = list(points.split(interpret)) or [(interpret((None,) * len(_MARK_ATTRIBUTES))[0], NO_POINTS)]
+    for (*codes, depth), columns in parts:
+        record = describe(
+            site.station,
+            replace(variable, basis="; ".join(filter(None, (variable.basis, depth)))),
+            *(each.elements.get(code) for each, code in zip(cited.values(), codes, strict=True)),
+        )
+        record = replace(
+            record,
+            method=codes[0],
+            origin=codes[1],
+            quality_level=codes[2],
+            warnings=(site.position_error,) if site.position_error else (),
+            access={
+                name: "\n".join(aliases(each.elements.get(code), name) or (code,))
+                for (name, each), code in zip(cited.items(), codes, strict=True)
+            },
+        )
+        series = assemble(
+            record,
+            columns._replace(stamps=columns.stamps._replace(date_only=True))
+            if facts.get("stamp") == "date"
+            else columns,
+            options,
+            zone=zone,
+            stamp=declared_stamp(facts),
+            usual_stamp="" if facts else "start",
+            nodata=nodata(variable_element),
+        )
+        yield with_provenance(series, facts) if facts else series
+
+
+class _Cited:
+    """A block's methods, sources or quality levels, under each code that its values may cite."""
+
+    def __init__(self, block: Element, name: str) -> None:
+        listed = [(aliases(element, name) or ("",), element) for element in block.findall(name)]
+        self.elements = {codes[0]: element for codes, element in listed}
+        self._main = {code: codes[0] for codes, _ in listed for code in codes} | {code: code for code in self.elements}
+        self._default = listed[0][0][0] if len(listed) == 1 else ""
+
+    def code(self, cited: str | None) -> str:
+        cited = (cited or "").strip()
+        return self._main.get(cited, cited) if cited else self._default
+
+
+def _depth(block: Element, mark: Mark) -> str:
+    if not mark.offset or mark.offset == "-9999":
+        return ""
+    offsets = [each for each in block.findall("offset") if mark.offset_type in (None, *aliases(each, "offsettype"))]
+    kind = offsets[0] if offsets else None
+    unit = text(kind, "unit/unitabbreviation", "units@unitsabbreviation", "unit/unitname", "units")
+    return " ".join(filter(None, (text(kind, "offsetdescription") or "offset", mark.offset, unit)))
+
+
+def _unescape(token: str) -> str:
+    return re.sub(
+        "_x([0-9A-F]{4}|0[0-9A-F]{5}|10[0-9A-F]{4})_",
+        lambda code: chr(int(code[1], 16)).encode(errors="replace").decode(),
+        token,
+    )

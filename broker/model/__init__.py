@@ -1,0 +1,1 @@
+"""Records, queries and series. Nothing here reads or writes anything."""

@@ -1,0 +1,72 @@
+"""Every failure that the broker explains to its user.
+
+BrokerError
+├── UsageError      the request is wrong
+│   └── NotFound    it names something that does not exist, or that the caller may not see
+├── Unauthorised    the token is unknown, or lacks a role
+├── FormatError     a document cannot be read, or data cannot be written in a format
+│   └── Fault       the document is a service's error report
+├── ProviderError   a provider did not deliver
+└── PartialResult   some of the answer is missing; the rest is attached
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Problem(NamedTuple):
+    """One thing that is missing from an answer, and why."""
+
+    item: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.item}: {self.reason}" if self.item else self.reason
+
+
+class BrokerError(Exception):
+    pass
+
+
+class UsageError(BrokerError, ValueError):
+    pass
+
+
+class NotFound(UsageError):
+    pass
+
+
+class Unauthorised(BrokerError):
+    pass
+
+
+class FormatError(BrokerError):
+    pass
+
+
+class Fault(FormatError):
+    pass
+
+
+class ProviderError(BrokerError):
+    pass
+
+
+class PartialResult(BrokerError):
+    def __init__(self, data: Any, problems: Sequence[Problem]) -> None:
+        super().__init__(f"the answer is partial ({summarise(problems)}); pass allow_partial=True to take it")
+        self.data = data
+        self.problems = list(problems)
+
+
+def whole(data: T, problems: Sequence[Problem], allow_partial: bool) -> T:
+    if problems and not allow_partial:
+        raise PartialResult(data, problems)
+    return data
+
+
+def summarise(items: Sequence[object], most: int = 5) -> str:
+    rest = f"; and {len(items) - most} more" if len(items) > most else ""
+    return "; ".join(map(str, items[:most])) + rest

@@ -1,0 +1,1 @@
+"""Concepts, name matching, query expansion and units."""

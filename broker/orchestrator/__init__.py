@@ -1,0 +1,1 @@
+"""Harvest, discovery and access."""

@@ -1,0 +1,173 @@
+"""The one gate. Every record and every value leaves the broker through it, narrowed to a caller and a view."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from broker.model.errors import NotFound, Problem, Unauthorised, UsageError, summarise
+from broker.model.query import EVERYTHING, Field, Ids, InView, Is, Query, Text, admits, all_of, leaves, rewrite
+from broker.model.record import Kind, Record
+from broker.model.source import Source
+from broker.model.time import Period
+from broker.ontology.expansion import expand
+from broker.orchestrator.plan import Wanted
+from broker.orchestrator.providers import Providers
+from broker.registry.catalogue import Catalogue, Cursor, Page
+from broker.registry.state import State
+from broker.registry.tokens import Caller, Role
+from broker.registry.views import MAX_DEPTH, View, parse_view_name, shipped_view, shipped_view_ids
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    import xarray
+
+    from broker.model.series import Bundle
+
+MAX_TERMS = 2000
+MAX_WORDS = 64
+_BATCH = 5000
+
+
+class Gate:
+    """Made for one request, so that it holds the sources, views and rights of that moment."""
+
+    def __init__(
+        self, state: State, catalogue: Catalogue, providers: Providers, max_series: int, caller: Caller, view: str = ""
+    ) -> None:
+        self._state, self._catalogue, self._providers, self._caller = state, catalogue, providers, caller
+        self.max_series = max_series
+        self._sources = {
+            id: source for id, source in state.sources.all().items() if not source.private or caller.reads_source(id)
+        }
+        self._view = self._resolve(parse_view_name(view)) if view else EVERYTHING
+
+    def require(self, role: Role) -> None:
+        if not self._caller.may(role):
+            raise Unauthorised(f"this needs a token with the {role} role")
+
+    def views(self) -> list[View]:
+        found = {id: shipped_view(id) for id in shipped_view_ids()} | self._state.views.all()
+        return [view for id, view in sorted(found.items()) if not view.private or self._caller.reads_view(id)]
+
+    def _resolve(self, query: Query) -> Query:
+        """In the terms that a catalogue knows: views replaced by their queries, and words by their concepts."""
+        terms = 0
+
+        def resolved(leaf: Query, through: tuple[str, ...] = ()) -> Query:
+            nonlocal terms
+            terms += 1
+            if terms > MAX_TERMS or (
+                isinstance(leaf, Text) and (len(leaf.words) > 2000 or len(leaf.words.split()) > MAX_WORDS)
+            ):
+                raise UsageError(f"a query has at most {MAX_TERMS} terms, and a text at most {MAX_WORDS} words")
+            if not isinstance(leaf, InView):
+                return expand(leaf)
+            if leaf.view in through or len(through) > MAX_DEPTH:
+                raise UsageError(f"the view {leaf.view} is defined by itself, or over {MAX_DEPTH} views deep")
+            view = self._state.views.find(leaf.view) or (leaf.view in shipped_view_ids() and shipped_view(leaf.view))
+            # The operator may build a public view on a private one; a caller may not.
+            if not view or (view.private and not through and not self._caller.reads_view(view.id)):
+                raise NotFound(f"there is no view {leaf.view[:100]!r}")
+            return rewrite(view.where, lambda inner: resolved(inner, (*through, leaf.view)))
+
+        return rewrite(query, resolved)
+
+    @cached_property
+    def _scope(self) -> Query:
+        return all_of(Is(Field.SOURCE, tuple(self._sources)), self._view)
+
+    def knows_source(self, source_id: str) -> bool:
+        return source_id in self._sources
+
+    def sources(self, query: Query = EVERYTHING) -> list[Source]:
+        """Those that could answer the query."""
+        narrowed = all_of(self._view, self._resolve(query))
+        return [source for id, source in self._sources.items() if admits(narrowed, id) is not False]
+
+    def gaps(self, query: Query = EVERYTHING) -> list[Problem]:
+        """Why an answer to the query may not be whole."""
+        if all(source.harvested for source in self._sources.values()):
+            return []
+        return [
+            Problem(source.id, "the source has not been harvested")
+            for source in self.sources(query)
+            if not source.harvested
+        ]
+
+    def search(
+        self,
+        query: Query = EVERYTHING,
+        *,
+        limit: int,
+        offset: int = 0,
+        after: str = "",
+        facets: Sequence[Field] = (),
+        per_station: bool = False,
+    ) -> Page:
+        return self._catalogue.search(
+            all_of(self._scope, self._resolve(query)),
+            limit=limit,
+            offset=offset,
+            after=Cursor.parse(after) if after else None,
+            facets=facets,
+            per_station=per_station,
+        )
+
+    def records(self, query: Query = EVERYTHING, *, after: str = "", per_station: bool = False) -> Iterator[Record]:
+        while True:
+            page = self.search(query, limit=_BATCH, after=after, per_station=per_station)
+            yield from page.records
+            if not page.next:
+                return
+            after = str(page.next)
+
+    def by_id(self, ids: Sequence[str]) -> list[Record]:
+        """What is outside the view is not found, exactly as what does not exist."""
+        found = {record.id: record for record in self.records(Ids(tuple(ids)))}
+        if missing := [id for id in ids if id not in found]:
+            raise NotFound(f"there is no record {summarise(missing)}")
+        return [found[id] for id in dict.fromkeys(ids)]
+
+    def original(self, record_id: str) -> bytes:
+        """The provider's own metadata."""
+        return self._catalogue.original(self.by_id([record_id])[0].id)
+
+    def fetch(self, ids: Sequence[str], wanted: Wanted, progress: Callable[[], None] = lambda: None) -> "Bundle":
+        """The values of series, cut to the view's periods."""
+        from broker.orchestrator.access import gather
+
+        records = self._deliverable(ids, Kind.SERIES)
+        return gather(records, self._start(records, wanted), progress)
+
+    def fetch_grid(self, record_id: str, wanted: Wanted) -> "xarray.Dataset":
+        return self._start(self._deliverable([record_id], Kind.GRID), wanted)[0].result()  # type: ignore[no-any-return]
+
+    def _deliverable(self, ids: Sequence[str], kind: Kind) -> list[Record]:
+        if len(ids) > self.max_series:
+            raise UsageError(f"{len(ids):,} series are more than max_series ({self.max_series:,}); ask for fewer")
+        records = self.by_id(ids)
+        if other := next((record for record in records if record.kind is not kind), None):
+            raise UsageError(f"{other.id} is a {other.kind} record, not a {kind}")
+        return records
+
+    def _start(self, records: list[Record], wanted: Wanted) -> list["Future[Any]"]:
+        from broker.orchestrator.access import start
+
+        ids = Ids(tuple(record.id for record in records))
+
+        @cache
+        def matching(term: Query) -> set[str]:
+            return {record.id for record in self._catalogue.search(all_of(ids, term), limit=len(records)).records}
+
+        clipping = self._view if any(isinstance(leaf, Period) for leaf in leaves(self._view)) else Period()
+        return [
+            start(
+                record,
+                wanted,
+                self._providers.of(self._sources[record.source]),
+                clipping,
+                lambda term, each: each.id in matching(term),
+            )
+            for record in records
+        ]

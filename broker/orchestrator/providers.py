@@ -1,0 +1,50 @@
+"""Each source's accessor, and the threads that wait for it."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from broker import plugins
+from broker.model.options import parse_options
+from broker.model.source import Source
+from broker.settings import Settings
+
+if TYPE_CHECKING:
+    from broker.accessors.base import Accessor
+    from broker.accessors.transport import Transport
+
+
+class Provider(NamedTuple):
+    accessor: "Accessor[Any]"
+    pool: ThreadPoolExecutor  # its own, so that a hung provider holds up nobody else
+
+
+class Providers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._transport: "Transport | None" = None
+        self._known: dict[str, tuple[object, Provider]] = {}
+
+    def of(self, source: Source) -> Provider:
+        from broker.accessors.transport import Connection, Transport  # a search never needs it
+
+        definition = (source.type, source.url, source.settings)
+        with self._lock:
+            if source.id not in self._known or self._known[source.id][0] != definition:
+                self._transport = self._transport or Transport(self._settings)
+                kind = plugins.load("accessors", source.type)
+                options = parse_options(kind.options_type, source.settings)
+                accessor = kind(
+                    source.id, source.url, options, Connection(self._transport, source.url, options.concurrency)
+                )
+                self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency))
+            return self._known[source.id][1]
+
+    def close(self) -> None:
+        with self._lock:
+            for _, provider in self._known.values():
+                provider.pool.shutdown(wait=False, cancel_futures=True)
+            if self._transport:
+                self._transport.client.close()
+            self._known, self._transport = {}, None

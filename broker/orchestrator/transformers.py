@@ -1,0 +1,105 @@
+"""The broker's own transformers. Those for series take and give the series of one record."""
+
+import dataclasses
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from broker.model.errors import ProviderError, UsageError
+from broker.model.record import Kind, Record, Statistic
+from broker.model.series import TimeSeries
+from broker.model.time import parse_duration
+from broker.ontology.concepts import ontology
+from broker.ontology.units import conversion, known_unit
+from broker.orchestrator.harmonise import in_unit, joined, without_nodata
+from broker.orchestrator.plan import CANONICAL, DOWNLOADED, Task, Transformer
+
+if TYPE_CHECKING:
+    import xarray
+
+
+def _harmonise(pieces: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    """In time order, under the catalogue's record, and in the unit that the catalogue announced."""
+    record = task.record
+    parts: defaultdict[tuple[str, ...], list[TimeSeries]] = defaultdict(list)
+    for piece in pieces:
+        own = piece.record
+        parts[own.variable.basis, own.method, own.quality_level, own.origin].append(without_nodata(piece))
+    if not parts:
+        return [TimeSeries.of(record, dated=parse_duration(record.variable.interval).daily_or_longer)]
+    return [_adopted(joined(each), record, key if len(parts) > 1 else ()).in_order() for key, each in parts.items()]
+
+
+def _adopted(series: TimeSeries, record: Record, distinction: tuple[str, ...]) -> TimeSeries:
+    announced, sent = record.variable, series.record.variable
+    if announced.unit and sent.unit:
+        if not conversion(sent.unit, announced.unit):
+            raise ProviderError(
+                f"the values are in {sent.unit}, but the catalogue says {announced.unit}; harvest again"
+            )
+        series = in_unit(series, announced.unit)
+    elif sent.written_unit and sent.written_unit != announced.written_unit:
+        # What the values' own document says is never relabelled.
+        announced = replace(announced, unit=sent.unit, written_unit=sent.written_unit)
+    own = series.record
+    record = replace(
+        record,
+        station=replace(record.station, zone=own.station.zone or record.station.zone),
+        variable=replace(announced, basis=sent.basis or announced.basis, interval=announced.interval or sent.interval),
+        warnings=tuple(dict.fromkeys(record.warnings + own.warnings)),
+    )
+    if distinction:
+        suffix = hashlib.sha1("\n".join(distinction).encode(), usedforsecurity=False).hexdigest()[:6]
+        record = replace(
+            record,
+            id=f"{record.id}.{suffix}",
+            method=own.method,
+            quality_level=own.quality_level,
+            origin=own.origin,
+            lineage=own.lineage,
+        )
+    return dataclasses.replace(series, record=record)
+
+
+def _subset(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    def cut(each: TimeSeries) -> TimeSeries:
+        inside = task.allowed(each.time, each.dated)
+        return each if inside.all() else each.take(inside).changed("cut to the period asked for")
+
+    return [cut(each).spanned() for each in series]
+
+
+def _unit(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    def converted(each: TimeSeries) -> TimeSeries:
+        if task.wanted.unit != CANONICAL:
+            return in_unit(each, known_unit(task.wanted.unit))
+        variable = each.record.variable
+        concept = ontology().concepts.get(variable.concept)
+        convertible = concept and variable.unit and conversion(variable.unit, concept.unit)
+        return (
+            in_unit(each, concept.unit)
+            if concept and convertible and variable.statistic is not Statistic.VARIANCE
+            else each
+        )
+
+    return [converted(each) for each in series]
+
+
+def _subset_grid(grid: "xarray.Dataset", task: Task) -> "xarray.Dataset":
+    record = task.record
+    axes = [name for name in grid[record.variable.code].dims if name in grid.coords and grid[name].dtype.kind in "MO"]
+    if not axes:
+        raise UsageError("the grid has no time axis to cut")
+    days = grid[axes[0]].dt.strftime("%Y-%m-%dT%H:%M:%S").to_numpy().astype("M8[us]")
+    facts = {"source": record.source, "license": record.licence, "acknowledgement": record.attribution}
+    cut = grid.isel({axes[0]: task.allowed(days, False)})
+    return cut.assign_attrs({name: text for name, text in facts.items() if text} | grid.attrs)
+
+
+HARMONISE = Transformer("harmonise", Kind.SERIES, (DOWNLOADED,), "harmonised", _harmonise)
+SUBSET = Transformer("subset", Kind.SERIES, ("harmonised",), "subset", _subset)
+UNIT = Transformer("convert the unit", Kind.SERIES, ("harmonised",), "in unit", _unit)
+SUBSET_GRID = Transformer("subset", Kind.GRID, (DOWNLOADED,), "subset", _subset_grid)

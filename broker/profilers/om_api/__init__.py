@@ -1,0 +1,173 @@
+"""WHOS's O&M-JSON API: features, observations and properties."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from broker.formats import omjson
+from broker.formats.base import format_name, formats
+from broker.formats.csv import row
+from broker.formats.features import feature, observation
+from broker.model.errors import NotFound, Problem, UsageError
+from broker.model.query import Query
+from broker.model.record import Record
+from broker.model.series import Bundle, require_zone
+from broker.model.time import iso, parse_duration
+from broker.orchestrator.gate import Gate
+from broker.orchestrator.plan import ORIGINAL, Wanted
+from broker.profilers.base import Request, Response, json_error
+from broker.profilers.om_api.parameters import Parameters
+from broker.profilers.om_api.properties import PROPERTIES, property_values
+
+MAX_SERIES_WITH_DATA = 100
+
+
+class Listing:
+    """The records of a reply, and how it ends."""
+
+    def __init__(self, gate: Gate, parameters: Parameters, query: Query, *, per_station: bool = False) -> None:
+        (offset, limit), token = parameters.window(), parameters["resumptionToken"]
+        page = gate.search(query, limit=limit or 0, offset=offset, after=token, per_station=per_station)
+        self.total, self.problems = page.total, gate.gaps(query)
+        self.token = str(page.next) if page.next else ""
+        self.records: Iterable[Record] = page.records
+        if limit is None:
+            self.records = islice(gate.records(query, after=token, per_station=per_station), offset, None)
+
+    def envelope(
+        self, key: str, members: Iterable[Iterable[bytes]], problems: Sequence[Problem] = ()
+    ) -> Iterator[bytes]:
+        yield f'{{"id":"{"feature" if key == "results" else "observation"} collection","{key}":['.encode()
+        for index, member in enumerate(members):
+            yield b"," if index else b""
+            yield from member
+        end = {"completed": not self.token, "total": self.total} | (
+            {"resumptionToken": self.token} if self.token else {}
+        )
+        yield b"]," + json.encode(end | omjson.partial([*self.problems, *problems]))[1:]
+
+    def headers(self, problems: Sequence[Problem] = ()) -> dict[str, str]:
+        """For formats that have no envelope."""
+        headers = {
+            "X-Total-Count": str(self.total),
+            "X-Resumption-Token": self.token,
+            "X-Partial": "true" * bool(self.problems or problems),
+        }
+        return {name: value for name, value in headers.items() if value}
+
+
+def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
+    if request.path not in ("features", "observations", "properties"):
+        raise NotFound("om-api serves features, observations and properties")
+    if request.method not in ("GET", "HEAD"):
+        return Response(json_error(UsageError("om-api is read with GET")).body, status=405, headers={"Allow": "GET"})
+    parameters = Parameters(request.parameters)
+    format = format_name(parameters["format"] or "json")
+    if request.path == "observations":
+        if parameters.flag("includeData") or format not in ("json", "csv"):
+            return _with_data(gate, parameters, format)
+        if parameters["unit"]:
+            raise UsageError("unit converts values, so it needs includeData=true")
+        return _observations(gate, parameters, format)
+    if format != "json":
+        raise UsageError(f"{request.path} come as JSON only")
+    if request.path == "features":
+        listing = Listing(gate, parameters, parameters.query(), per_station=True)
+        return Response(listing.envelope("results", ([json.encode(feature(each))] for each in listing.records)))
+    if (name := parameters["property"]) not in PROPERTIES:
+        return json_error(UsageError(f"property is one of {', '.join(PROPERTIES)}"), suggestions=PROPERTIES)
+    values, token = property_values(name, parameters, gate)
+    reply = {name: values, "completed": not token} | ({"resumptionToken": token} if token else {})
+    return Response(json.encode(reply | omjson.partial(gate.gaps(parameters.query()))))
+
+
+def _expanded(parameters: Parameters, record: Record) -> dict[str, Any]:
+    return {"featureOfInterest": feature(record)} if parameters.flag("expandFeatures") else {}
+
+
+def _observations(gate: Gate, parameters: Parameters, format: str) -> Response:
+    listing = Listing(gate, parameters, parameters.query())
+    if format == "csv":
+        rows = chain([_columns(Record())], (_columns(record).values() for record in listing.records))
+        return Response(
+            (f"{row(each)}\n".encode() for each in rows), formats()["csv"].media_type, headers=listing.headers()
+        )
+    members = (
+        [json.encode(observation(_dates_as_instants(each)) | _expanded(parameters, each))] for each in listing.records
+    )
+    return Response(listing.envelope("member", members))
+
+
+def _dates_as_instants(record: Record) -> Record:
+    """The API has no dates, so a date label stands at midnight UTC of that date."""
+    if not parse_duration(record.variable.interval or record.variable.step).daily_or_longer:
+        return record
+    start, end = (
+        at and (at if at.tzinfo or at.hour or at.minute else at.replace(tzinfo=UTC))
+        for at in (record.start, record.end)
+    )
+    return replace(record, start=start, end=end)
+
+
+def _columns(record: Record) -> dict[str, str]:
+    station, variable = record.station, record.variable
+    columns = {
+        "observation_id": record.id,
+        "feature_id": record.station_id,
+        "feature_name": station.name,
+        "observed_property": variable.name,
+        "observed_property_uri": variable.concept,
+        "latitude": station.latitude,
+        "longitude": station.longitude,
+        "altitude": station.elevation,
+        "aggregation_duration": variable.interval,
+        "interpolation_type": variable.statistic,
+        "intended_observation_spacing": variable.step,
+        "country": station.country,
+        "phenomenon_time_begin": iso(record.start),
+        "phenomenon_time_end": iso(record.end),
+        "provider_id": record.source,
+        "provider_label": record.parties[0].organisation if record.parties else record.source,
+        "uom": variable.shown_unit,
+    }
+    return {name: "" if value is None else str(value) for name, value in columns.items()}
+
+
+def _with_data(gate: Gate, parameters: Parameters, format: str) -> Callable[[], Response]:
+    named = parameters["observationIdentifier"]
+    if named:
+        gate.by_id([id.strip() for id in named.split(",")])
+    # A catalogue's dates lag, so they never rule out a series that was asked for by name.
+    listing = Listing(gate, parameters, parameters.query(with_period=not named))
+    ids = [record.id for record in islice(listing.records, MAX_SERIES_WITH_DATA + 1)]
+    if len(ids) > MAX_SERIES_WITH_DATA:
+        raise UsageError(
+            f"a reply holds the data of at most {MAX_SERIES_WITH_DATA} series; narrow the query, or set limit"
+        )
+    if not ids and format != "json":
+        raise NotFound("no series matches")
+    return partial(
+        _fetch, gate, parameters, listing, ids, Wanted(parameters.period(), parameters["unit"] or ORIGINAL, format)
+    )
+
+
+def _fetch(gate: Gate, parameters: Parameters, listing: Listing, ids: list[str], wanted: Wanted) -> Response:
+    bundle = gate.fetch(ids, wanted)
+    if wanted.format != "json":
+        format = formats()[wanted.format]
+        more = [Problem("", "more series follow on the next page")] if listing.token else []
+        chunks = format.write(Bundle(bundle.series, [*bundle.problems, *listing.problems, *more]))
+        name = (ids[0] if len(ids) == 1 else "observations") + format.suffix
+        headers = listing.headers(bundle.problems) | {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(chunks, format.media_type, headers=headers)
+    for series in bundle.series:
+        require_zone(series, "this API's JSON is in UTC")
+    members = (
+        omjson.with_points(each, _expanded(parameters, each.record), dates_as_instants=True) for each in bundle.series
+    )
+    return Response(listing.envelope("member", members, bundle.problems))

@@ -1,0 +1,1 @@
+"""Sources, views, tokens and harvest runs; and the catalogue of records."""

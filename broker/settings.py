@@ -1,0 +1,42 @@
+"""The home folder, and the settings in it."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from platformdirs import user_data_path
+
+from broker.model.errors import UsageError
+from broker.model.options import parse_options
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8000
+    allowed_hosts: tuple[str, ...] = ()
+    timeout: Annotated[float, Meta(gt=0)] = 60  # seconds of silence from a provider
+    deadline: Annotated[float, Meta(gt=0)] = 900  # seconds for one whole reply
+    retries: Annotated[int, Meta(ge=0)] = 2
+    max_download_mb: Positive = 4096
+    max_series: Positive = 20_000
+
+
+def find_home(home: str | os.PathLike[str] | None = None) -> Path:
+    return Path(home or os.environ.get("HYDROBROKER_HOME") or user_data_path("hydrobroker", False)).expanduser()
+
+
+def load_settings(home: Path) -> Settings:
+    """Read hydrobroker.toml, overridden by HYDROBROKER_* variables."""
+    file = home / "hydrobroker.toml"
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
+    except ValueError as error:
+        raise UsageError(f"{file}: {error}") from error
+    for name in Settings.__struct_fields__:
+        if (text := os.environ.get(f"HYDROBROKER_{name.upper()}")) is not None:
+            values[name] = text.replace(",", " ").split() if name == "allowed_hosts" else text
+    return parse_options(Settings, values)

@@ -1,0 +1,1 @@
+"""The views that ship with hydrobroker, as YAML files."""

@@ -1,0 +1,3 @@
+id: whos
+title: Everything
+description: Every record of every source that the caller may read.
