@@ -48,7 +48,7 @@ def entries(number: int, stations: int = STATIONS) -> Iterator[Entry]:
             variable = Variable(
                 name, name, written_unit=unit, statistic=Statistic.MEAN, step=("P1D", "PT1H")[index % 2]
             )
-            record = Record(station=station, variable=variable, bbox=station.box, start=start, end=end, parties=party)
+            record = Record(station=station, variable=variable, start=start, end=end, parties=party)
             yield Entry(augment(record.identified(source), ReadOptions()))
 
 

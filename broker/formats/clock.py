@@ -70,6 +70,8 @@ def _parse_stamp(text: str) -> tuple[datetime, float, bool, bool]:
         past = timedelta(hours=int(hour or 0), minutes=int(minute or 0), seconds=float(f"0{second}.{fraction}"))
         if past > timedelta(days=1) or int(minute or 0) > 59 or int(second or 0) > 60:
             raise ValueError(text)
+        if zone and np.isnan(offset_minutes(zone)):
+            raise ValueError(text)
         clock = datetime(int(year), int(month or 1), int(day or 1)) + past
         return clock, offset_minutes(zone), not hour, hour == "24"
     except (ValueError, OverflowError):
@@ -154,24 +156,40 @@ def place(stamps: Stamps, variable: Variable, zone: str, stamp: Stamp, *, usual:
         zone = offset_text(int(offset.min()))
 
     length, dated = _period(clock, variable, stamp, stamps.date_only)
-    if dated and not stamp and not _at_midnight(clock):
-        if in_utc and not zone and (clock - clock.astype("M8[D]") > _HALF_DAY).any():
+    if not dated:
+        stamp = stamp or usual
+        if stamp and any(length):
+            bounds = np.sort(
+                np.column_stack([clock, shifted(clock, length, -1 if stamp == "end" else 1)]) - east[:, None]
+            )
+        else:
+            bounds = (
+                _between(clock - east, stamp) if stamp and variable.statistic.aggregates and len(clock) > 1 else None
+            )
+        return Timing(clock - east, bounds, zoned, False, zone)
+
+    if stamps.date_only and not (length.months and stamp == "end"):
+        return Timing(clock, None, zoned, True, zone)  # a date does not say when its day starts
+    if not stamp and (not _at_midnight(clock) or (length.months and (clock != clock.astype("M8[M]")).any())):
+        if in_utc and not zone and (clock - _dates(clock) > _HALF_DAY).any():
             return Timing(clock, None, zoned, False, zone)  # an evening in UTC may start the next day
         return Timing(_dates(clock), None, zoned, True, zone)
+    if not any(length):
+        return Timing(label_of(clock), None, zoned, True, zone)
+    if stamp == "end":
+        clock = _period_ends(clock, length)
+    other = shifted(clock, length, -1 if stamp == "end" else 1)
+    bounds = np.sort(np.column_stack([clock - east, other - _neighbours_offset(other, clock, east)]))
+    return Timing(label_of(np.minimum(clock, other)), bounds, zoned, True, zone)
 
-    stamp = stamp or ("start" if dated else usual)
-    bounds = None
-    if stamp and any(length):
-        back = stamp == "end"
-        other = shifted(clock, length, -1 if back else 1)
-        start = other if back else clock
-        other_east = _neighbours_offset(other, clock, east) if dated else east
-        bounds = np.column_stack([clock - east, other - other_east][:: -1 if back else 1])
-    elif stamp and variable.statistic.aggregates and not dated and len(clock) > 1:
-        bounds = _between(clock - east, stamp)
-    if not dated:
-        return Timing(clock - east, bounds, zoned, False, zone)
-    return Timing(label_of(clock if bounds is None else start), bounds, zoned, True, zone)
+
+def _period_ends(clock: Times, length: Duration) -> Times:
+    """23:59 closes its day, and a month's last date closes the month."""
+    next_day = _dates(clock) + np.timedelta64(1, "D")
+    closes = next_day - clock <= _MINUTE
+    if length.months:
+        closes |= (clock == _dates(clock)) & (next_day == next_day.astype("M8[M]"))
+    return np.where(closes, next_day, clock)
 
 
 def label_of(start: Times) -> Times:

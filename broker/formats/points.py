@@ -146,7 +146,7 @@ def assemble(
     texts = [" ".join(dict.fromkeys("_".join(flag.split()) for flag in each if flag)) for each in flags]
     station = replace(record.station, zone=timing.zone or record.station.zone)
     return TimeSeries.of(
-        replace(record, station=station, bbox=station.box),
+        replace(record, station=station),
         timing.time,
         value,
         quality=np.array(quality, np.int8)[columns.status],

@@ -171,13 +171,11 @@ def within(time: Times, period: Period, *, dated: bool = False) -> Mask:
 
 
 def shifted(time: Times, by: Duration, count: int | NDArray[np.int_] = 1) -> Times:
-    """`count` durations later. Months keep the day where they can, and a month's last day stays its last."""
+    """`count` durations later. Months keep the day, or end on their last."""
     if by.months:
         day, month = time.astype("M8[D]"), time.astype("M8[M]")
         target = month + count * by.months
-        last_day = (target + 1).astype("M8[D]") - 1
-        same_day = np.minimum(target.astype("M8[D]") + (day - month), last_day)
-        time = np.where(day + 1 == month + 1, last_day, same_day) + (time - day)
+        time = np.minimum(target.astype("M8[D]") + (day - month), (target + 1).astype("M8[D]") - 1) + (time - day)
     return time + count * np.timedelta64(round(by.seconds * 1e6), "us")
 
 

@@ -1,4 +1,4 @@
-"""What the broker adds to a provider's record: the unit in one spelling, the concept, the country, a title."""
+"""What the broker adds to a provider's record: the unit in one spelling, the concept, the country, a title, a box."""
 
 from functools import lru_cache
 
@@ -31,6 +31,7 @@ def augment(record: Record, options: ReadOptions) -> Record:
         record,
         title=record.title or " at ".join(filter(None, (variable.name or variable.code, place))),
         station=replace(station, country=country_code(station.country)) if station.country else station,
+        bbox=record.bbox or station.box,
         variable=variable,
         warnings=warnings,
     )

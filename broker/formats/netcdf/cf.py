@@ -157,9 +157,9 @@ def _data(name: str, slots: list[Slot], layout: Layout, clock: _Clock) -> dict[s
         for slot, part in zip(slots, values, strict=True):
             if len(slot.series):
                 array[slot.cells] = part
-        encoding = {"coordinates": coordinates} | ({"_FillValue": np.nan} if array.dtype.kind == "f" else {})
+        encoding = {"_FillValue": np.nan} if array.dtype.kind == "f" else {}
         stated = {key: value for key, value in attributes.items() if len(value)}
-        return xr.Variable(dimensions, array, {"long_name": long_name} | stated, encoding)
+        return xr.Variable(dimensions, array, {"long_name": long_name, "coordinates": coordinates} | stated, encoding)
 
     def codes(values: Iterable[Any], long_name: str, meanings: list[str], **attributes: str) -> xr.Variable:
         kind = np.int8 if len(meanings) < 128 else np.int32

@@ -79,7 +79,10 @@ def texts(variable: netCDF4.Variable) -> NDArray[Any]:
     variable.set_auto_maskandscale(False)
     values = np.asarray(variable[...])
     if variable.dtype == "S1":
-        values = netCDF4.chartostring(np.atleast_1d(values), attribute(variable, "_encoding") or "utf-8")
+        # The library's own chartostring cuts by characters where the file counts bytes.
+        chars = np.ascontiguousarray(np.atleast_1d(values))
+        joined = chars.view(f"S{chars.shape[-1]}")[..., 0] if chars.shape[-1] else np.zeros(chars.shape[:-1], "S1")
+        values = np.char.decode(joined, attribute(variable, "_encoding") or "utf-8", "replace")
     elif values.dtype.kind == "f" and (values % 1 == 0).all():
         values = values.astype(np.int64)
     return np.char.strip(values.astype(str))

@@ -57,7 +57,7 @@ def data_variables(dataset: Dataset) -> list[Array]:
         and name not in dataset.dimensions
         and getattr(variable.datatype, "kind", "") in ("f", "i", "u")
         and not (is_time(variable) or is_latitude(variable) or is_longitude(variable))
-        and not attribute(variable, "instance_dimension", "sample_dimension", "cf_role")
+        and not attribute(variable, "instance_dimension", "sample_dimension", "cf_role", "flag_meanings")
         and time_of(dataset, variable) is not None
     ]
 

@@ -151,7 +151,6 @@ def describe(
         abstract=stated(text(source, "metadata/abstract", "sourcedescription")),
         topic=stated(text(source, "metadata/topiccategory")),
         parties=(party,) if party.organisation else (),
-        bbox=station.box,
         lineage=stated(text(method, "methoddescription")),
         attribution=stated(text(source, "citation")) or organisation,
         station=station,

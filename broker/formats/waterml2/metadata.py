@@ -171,5 +171,5 @@ def check_axis_order(record: Record) -> Record:
             "and may be swapped, so the position is left out; set axis_order to lat-lon or lon-lat"
         )
         station = replace(station, longitude=None, latitude=None)
-        return replace(record, station=station, bbox=None, warnings=(*record.warnings, warning))
+        return replace(record, station=station, warnings=(*record.warnings, warning))
     return record

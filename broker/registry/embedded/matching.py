@@ -13,6 +13,8 @@ from broker.model.text import query_terms
 from broker.model.time import Period
 from broker.registry.embedded.segment import ANYWHERE, IN_TITLE, Mask, Rows, Segment, field_term, key_of, seconds
 
+_CELLS = 128
+
 
 class Matcher:
     def __init__(self, segment: Segment) -> None:
@@ -115,11 +117,29 @@ def _among(keys: Rows, ids: tuple[str, ...]) -> Mask:
 
 
 def _points_in(polygon: Any, x: NDArray[np.float64], y: NDArray[np.float64]) -> Mask:
-    """Neighbouring rows are one station, so each run of a position is tested once."""
+    """Exact. Among many points, only those in a grid cell near the outline are tested one by one."""
     import shapely
 
-    first = np.append(True, (x[1:] != x[:-1]) | (y[1:] != y[:-1]))[: len(x)]
-    return np.asarray(shapely.intersects_xy(polygon, x[first], y[first])[first.cumsum() - 1])
+    west, south, east, north = polygon.bounds
+    size = max(east - west, north - south) / _CELLS
+    if len(x) < _CELLS**2 or not size or polygon.boundary is None or polygon.length > 1e6 * size:
+        return np.asarray(shapely.intersects_xy(polygon, x, y))
+
+    def cells(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[Rows, Rows]:
+        column, row = (
+            ((along - edge) / size + 1).astype(np.int64).clip(0, _CELLS + 2) for along, edge in ((x, west), (y, south))
+        )
+        return column, row
+
+    near = np.zeros((_CELLS + 3, _CELLS + 3), bool)
+    near[cells(*shapely.get_coordinates(shapely.segmentize(polygon.boundary, size)).T)] = True
+    for axis in (0, 1):
+        near |= np.roll(near, 1, axis) | np.roll(near, -1, axis)
+    middles = (np.arange(_CELLS + 3) - 0.5) * size
+    cell = cells(x, y)
+    inside, unsure = shapely.intersects_xy(polygon, west + middles[:, None], south + middles)[cell], near[cell]
+    inside[unsure] = shapely.intersects_xy(polygon, x[unsure], y[unsure])
+    return np.asarray(inside)
 
 
 def _wanted_texts(query: Query) -> Iterator[Text]:
