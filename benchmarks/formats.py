@@ -33,13 +33,13 @@ def measure(folder: Path) -> None:
                 assert np.array_equal(one.river_discharge[0], two.value)
                 assert np.array_equal(one.time, two.time)
             ratio = other.seconds / own.seconds
-            result = f"{own.seconds:.2f} s, {own.megabytes:.0f} MB; {peer} {other.seconds:.1f} s, {other.megabytes:.0f} MB; {ratio:.1f}x"
+            result = f"{own}; {peer} {other}; {ratio:.1f}x"
             target = ("10x, under 350 MB", ratio >= 10 and own.megabytes < 350) if count == MILLION else ()
             show(f"{title} to NetCDF, {count:,} values", result, *target)
         growth = large.seconds / own.seconds
         show(
             f"{title} to NetCDF, 10,000,000 values",
-            f"{large.seconds:.1f} s, {large.megabytes:.0f} MB; {growth:.1f}x the time of 1M",
+            f"{large}; {growth:.1f}x the time of 1M",
             "linear",
             growth < 11,
         )

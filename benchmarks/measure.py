@@ -18,6 +18,9 @@ class Run(NamedTuple):
     megabytes: float
     output: str
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
 
 # A child inherits its parent's peak memory, so a small process stands between it and the benchmark.
 _WATCHER = """

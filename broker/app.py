@@ -90,9 +90,10 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         log.info(
             "%s %r %d %.0f ms", request.method, masked(request), reply.status, 1000 * (time.perf_counter() - started)
         )
-        kind = fastapi.Response if isinstance(reply.body, bytes) else StreamingResponse
         headers = {"Content-Type": reply.media_type, "X-Content-Type-Options": "nosniff", **reply.headers}
-        return kind(reply.body, reply.status, headers)
+        if isinstance(reply.body, bytes):
+            return fastapi.Response(reply.body, reply.status, headers)
+        return StreamingResponse(iter(reply.body), reply.status, headers)
 
     return app
 

@@ -36,7 +36,8 @@ class Transport:
             timeout=httpx.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=100),
             headers={"User-Agent": "hydrobroker"},
-            mounts={"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+            # Loopback never goes through the environment's proxy.
+            mounts={"all://127.0.0.1": None, "all://localhost": None},  # type: ignore[dict-item]
         )
 
 

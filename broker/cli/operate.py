@@ -168,13 +168,12 @@ def add_token(name: str, roles: tuple[str, ...], views: tuple[str, ...], sources
     broker = open_broker()
     secret = broker.add_token(name, roles, views, sources)
     click.echo(secret)
-    holder = broker.caller(secret)
-    for name in views:
-        seen, held = (broker.gate(name, *caller).search(limit=0).total for caller in ([holder], []))
-        if seen < held:
-            tell(
-                f"warning: {count(held - seen, 'record')} of {name} come from private sources that --source does not name"
-            )
+    for view in views:
+        if (
+            hidden := broker.gate(view).search(limit=0).total
+            - broker.gate(view, broker.caller(secret)).search(limit=0).total
+        ):
+            tell(f"warning: {count(hidden, 'record')} of {view} are in private sources that --source does not name")
 
 
 @token.command("list")

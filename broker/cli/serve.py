@@ -78,9 +78,8 @@ def demo(port: int | None, keep_serving: bool) -> None:
             if broker.state.sources.find(agency.id):
                 broker.remove_source(agency.id)  # its port has changed since the last run
             broker.add_source(agency.id, agency.type, urls[agency.id], settings=agency.settings)
-            click.echo(
-                f"  {agency.id}  {agency.protocol}; discharge is {agency.discharge.name!r} in {agency.discharge.unit}; {agency.zone}"
-            )
+            flow = agency.discharge
+            click.echo(f"  {agency.id}  {agency.protocol}; {flow.name!r} in {flow.unit}; UTC{agency.zone}")
         announce("harvest")
         if harvest_all(broker):
             raise BrokerError("the demo's harvest failed")

@@ -26,7 +26,7 @@ class Format:
     suffixes: tuple[str, ...]  # of the files that it is the default for
     write: Callable[[Bundle], Iterator[bytes]]  # raises before its first chunk, if at all
     read: Callable[[Path, ReadOptions], Bundle] | None = None
-    recognises: Callable[[bytes], bool] = lambda head: False  # given the start of a file
+    recognises: Callable[[bytes], bool] | None = None  # given the start of a file
     extension: str = ""  # for new files, where there is no suffix of its own
 
     @property
@@ -63,7 +63,7 @@ def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
         head = file.read(xml.CHUNK)
     readable = {each: each.read for each in formats().values() if each.read}
     for candidate, read in readable.items():
-        if candidate.recognises(head):
+        if candidate.recognises and candidate.recognises(head):
             return read
     if not head.strip():
         raise FormatError("the file is empty")

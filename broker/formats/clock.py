@@ -1,6 +1,7 @@
 """From times as they are written to instants, date labels and period bounds."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -43,28 +44,35 @@ class Timing(NamedTuple):
     zone: str
 
 
-def parse_stamps(texts: list[str | None]) -> Stamps:
-    strings = pa.array(texts, pa.string())
+def parse_stamps(texts: Sequence[str | None]) -> Stamps:
+    strings = pc.ascii_trim_whitespace(pa.array(texts, pa.string()))
     if strings.null_count:
         raise FormatError("a value has no time")
     try:
-        if len(texts[0] or "") < 20 or (texts[0] or "")[19:].strip(".0123456789") == "":
-            clock = strings.cast(pa.timestamp("us")).to_numpy()
-            date_only = pc.max(pc.binary_length(strings)).as_py() == 10
-            return Stamps(clock, np.full(len(clock), np.nan, np.float32), date_only)
-        utc = strings.cast(pa.timestamp("us", "UTC")).to_numpy()
-        minutes = pc.utf8_slice_codeunits(strings, 0, 16).cast(pa.timestamp("us")).to_numpy()
-        offset = minutes - utc.astype("M8[m]")
-        return Stamps(utc + offset, (offset / _MINUTE).astype(np.float32))
+        return _parse_regular(strings)
     except pa.ArrowInvalid:
-        clocks, offsets, dates, ends = zip(*(_parse_stamp(text or "") for text in texts), strict=True)
+        clocks, offsets, dates, ends = zip(*map(_parse_stamp, strings.to_pylist()), strict=True)
         clock = pa.array(clocks, pa.timestamp("us")).to_numpy()
         return Stamps(clock, np.array(offsets, np.float32), all(dates), any(ends))
 
 
+def _parse_regular(strings: pa.Array) -> Stamps:
+    """Plain ISO 8601, all with an offset or all without. It is twenty times quicker than going one by one."""
+
+    def cast(texts: pa.Array, zone: str | None = None) -> Times:
+        return np.asarray(texts.cast(pa.timestamp("us", zone)).view(pa.int64())).view("M8[us]")
+
+    if not re.search("[Z+-]", strings[0].as_py()[10:]):
+        date_only = pc.max(pc.binary_length(strings)).as_py() == 10
+        return Stamps(cast(strings), np.full(len(strings), np.nan, np.float32), date_only)
+    utc = cast(strings, "UTC")
+    offset = cast(pc.utf8_slice_codeunits(strings, 0, 16)) - utc.astype("M8[m]")
+    return Stamps(utc + offset, (offset / _MINUTE).astype(np.float32))
+
+
 def _parse_stamp(text: str) -> tuple[datetime, float, bool, bool]:
     try:
-        if not (match := _STAMP.fullmatch(text.strip().upper())):
+        if not (match := _STAMP.fullmatch(text.upper())):
             raise ValueError(text)
         year, month, day, hour, minute, second, fraction, zone = match.groups("")
         past = timedelta(hours=int(hour or 0), minutes=int(minute or 0), seconds=float(f"0{second}.{fraction}"))
@@ -157,15 +165,13 @@ def place(stamps: Stamps, variable: Variable, zone: str, stamp: Stamp, *, usual:
 
     length, dated = _period(clock, variable, stamp, stamps.date_only)
     if not dated:
-        stamp = stamp or usual
+        stamp, bounds = stamp or usual, None
         if stamp and any(length):
             bounds = np.sort(
                 np.column_stack([clock, shifted(clock, length, -1 if stamp == "end" else 1)]) - east[:, None]
             )
-        else:
-            bounds = (
-                _between(clock - east, stamp) if stamp and variable.statistic.aggregates and len(clock) > 1 else None
-            )
+        elif stamp and variable.statistic.aggregates and len(clock) > 1:
+            bounds = _between(clock - east, stamp)
         return Timing(clock - east, bounds, zoned, False, zone)
 
     if stamps.date_only and not (length.months and stamp == "end"):

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -52,15 +53,17 @@ class Points(Generic[M]):
     def __len__(self) -> int:
         return sum(map(len, self._values))
 
-    def add(self, values: list[str | None], marks: Sequence[M]) -> None:
-        """Add one mark for each value, or one for all of them."""
+    def add(self, values: Sequence[str | None], keys: Sequence[Hashable], mark_of: Callable[[int], M]) -> None:
+        """Points with equal keys have one mark, which is asked for by row. Without keys, all have the same."""
         numbers, words = _parse_values(values)
-        if words or len(marks) > 1:
-            keys = list(zip(list(marks) * (len(values) // len(marks)), words or [""] * len(values), strict=True))
-        else:
-            keys = [(marks[0], "")]
-        known = self._marks
-        codes = np.array([known.setdefault(key, len(known)) for key in keys], np.int32)
+        if words:
+            keys = list(zip(keys, words, strict=True)) if keys else words
+        rows = dict(zip(keys or [None], range(len(values)), strict=False))
+        code_of = {
+            key: self._marks.setdefault((mark_of(row), words[row] if words else ""), len(self._marks))
+            for key, row in rows.items()
+        }
+        codes = np.fromiter(map(code_of.__getitem__, keys or [None]), np.int32)
         self._codes.append(np.broadcast_to(codes, len(values)))
         self._values.append(numbers)
 
@@ -91,10 +94,11 @@ class Points(Generic[M]):
 NO_POINTS = Columns(concat_stamps([]), np.array([]), [Status()], np.array([], np.int32))
 
 
-def _parse_values(texts: list[str | None]) -> tuple[NDArray[np.float64], Sequence[str]]:
+def _parse_values(texts: Sequence[str | None]) -> tuple[NDArray[np.float64], Sequence[str]]:
     """The numbers, and if any value is more than a number, the word or the `<` or `>` of each."""
     try:
-        numbers = pa.array(texts, pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        strings = pc.ascii_trim_whitespace(pa.array(texts, pa.string()))
+        numbers = strings.cast(pa.float64()).to_numpy(zero_copy_only=False)
         if not np.isinf(numbers).any():
             return numbers, ()
     except pa.ArrowInvalid:

@@ -94,7 +94,9 @@ def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
             yield file.read(CHUNK).lstrip()
             yield from iter(lambda: file.read(CHUNK), b"")
 
-    return (_unescaped(chunks(), len(names), encoding), "") if escaped else (chunks(), encoding)
+    if escaped:
+        return _unescaped(chunks(), len(names), encoding), ""
+    return chunks(), encoding
 
 
 def _unescaped(chunks: Iterator[bytes], holder: int, encoding: str) -> Iterator[str]:

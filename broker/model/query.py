@@ -148,7 +148,7 @@ def single_terms(query: Query) -> Iterator[tuple[str, Query]]:
             case Is(field, values):
                 yield from ((f"{field} {value!r}", Is(field, (value,))) for value in values)
             case Ids(values) | StationIds(values):
-                yield from ((f"id {value!r}", type(leaf)((value,))) for value in values)  # type: ignore
+                yield from ((f"id {value!r}", type(leaf)((value,))) for value in values)
             case Text(words) | Concept(words) | InView(words):
                 yield f"{leaf.__struct_config__.tag} {words!r}", leaf
             case InBox(box):
@@ -163,7 +163,7 @@ def rewrite(query: Query, change: Callable[[Query], Query]) -> Query:
     """The same tree with each leaf changed."""
     match query:
         case And(parts) | Or(parts):
-            return type(query)(tuple(rewrite(part, change) for part in parts))  # type: ignore[call-arg,arg-type]
+            return type(query)(tuple(rewrite(part, change) for part in parts))
         case Not(part):
             return Not(rewrite(part, change))
     return change(query)

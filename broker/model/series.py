@@ -159,7 +159,7 @@ class Bundle:
 def within(time: Times, period: Period, *, dated: bool = False) -> Mask:
     """Which times fall in the period. Date labels are compared with its dates as they were written."""
     start, end = (
-        bound and np.datetime64(bound.date() if dated else naive_utc(bound), "us")
+        np.datetime64(bound.date() if dated else naive_utc(bound), "us") if bound else None
         for bound in (period.start, period.end)
     )
     inside = np.ones(len(time), bool)

@@ -97,7 +97,7 @@ def naive_utc(moment: datetime) -> datetime:
 
 def iso(moment: datetime | None) -> str | None:
     """ISO 8601 in UTC, or as written where the zone is unknown."""
-    return moment and naive_utc(moment).isoformat() + ("Z" if moment.tzinfo else "")
+    return naive_utc(moment).isoformat() + ("Z" if moment.tzinfo else "") if moment else None
 
 
 class Period(Struct, frozen=True, tag="period"):

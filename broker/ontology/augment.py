@@ -23,9 +23,7 @@ def augment(record: Record, options: ReadOptions) -> Record:
     variable = _augmented(variable, decided.get(variable.code) or decided.get(variable.name, ""), decided.get("", ""))
     warnings = tuple(warning for warning in record.warnings if not warning.startswith("the provider gives the unit"))
     if not variable.unit and CONTRADICTION in variable.written_unit:
-        warnings += (
-            f"the provider gives the unit as both {variable.written_unit.replace(CONTRADICTION, ' and ')}; set unit to decide",
-        )
+        warnings += (f"the provider gives the unit as {variable.written_unit}; set unit to decide",)
     place = station.name or station.code
     return replace(
         record,

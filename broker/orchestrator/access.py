@@ -41,7 +41,8 @@ def _run(accessor: Accessor[Any], chain: Plan, task: Task) -> Any:
 def _allowed(query: Query, record: Record, matches: Matches) -> Callable[[Times, bool], Mask]:
     """The query as a test of times: its periods apply to each time, and its other terms to the record."""
     if isinstance(query, Period):
-        return lambda time, dated: within(time, query, dated=dated)
+        period = query
+        return lambda time, dated: within(time, period, dated=dated)
     if not any(isinstance(leaf, Period) for leaf in leaves(query)):
         answer = matches(query, record)
         return lambda time, dated: np.full(len(time), answer)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from broker.orchestrator.conversion import Written
 
-Ids = str | Iterable[str | Record]
+Ids = str | Record | Iterable[str | Record]
 
 
 class Broker:
@@ -99,10 +99,8 @@ class Broker:
         return whole(written, written.problems, allow_partial)
 
     def _select(self, ids: Ids | None, text: str | None, filters: Mapping[str, Any]) -> tuple[Gate, list[str], Filters]:
-        named = [
-            getattr(each, "id", each)
-            for each in ([ids] if isinstance(ids, str | Record) else [] if ids is None else ids)
-        ]
+        listed = [] if ids is None else [ids] if isinstance(ids, str | Record) else ids
+        named = [each.id if isinstance(each, Record) else str(each) for each in listed]
         if ids is not None and not named:
             raise NotFound("nothing matches: the list of ids is empty")
         chosen = Filters.named(text=text, **filters)

@@ -49,7 +49,7 @@ def harvest(accessor: Accessor[Any], catalogue: Catalogue, *, allow_removals: bo
         )
         absent = [] if "" in failed else [id for id in draft.absent() if id not in affected]
         if not allow_removals and len(absent) > len(listed) + len(affected) and (len(absent) >= 10 or not listed):
-            reason = f"{len(absent)} records are no longer listed, and are kept; harvest with --allow-removals to withdraw them"
+            reason = f"{len(absent)} records are no longer listed; they stay until a harvest with --allow-removals"
             report.problems.append(Problem("", reason))
             absent = []
         else:

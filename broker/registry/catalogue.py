@@ -27,7 +27,7 @@ class Cursor(NamedTuple):
     def parse(cls, token: str) -> Self:
         try:
             cursor = msgspec.msgpack.decode(base64.urlsafe_b64decode(token + "=="), type=cls)
-            if max(map(abs, cursor)) >= 1 << 63:
+            if abs(cursor.rank) >= 1 << 15 or not all(0 <= key < 1 << 63 for key in cursor[1:]):
                 raise ValueError(token)
         except (ValueError, msgspec.DecodeError):
             raise UsageError(f"{token[:60]!r} is not a paging token of this broker") from None

@@ -20,7 +20,10 @@ from broker.model.time import Period
 MAX_DEPTH = 20
 MAX_TERMS = 1000
 _COMPOSED_FILTERS = {"source": "source", "country": "country", "observedPropertyURI": "variable", "online-id": "id"}
-_KEYS = "all any not view text within period bbox country id institution interval kind source station statistic step variable".split()
+_KEYS = (
+    *("all", "any", "not", "view", "text", "within", "period", "bbox", "country", "id", "institution"),
+    *("interval", "kind", "source", "station", "statistic", "step", "variable"),
+)
 
 
 class View(Struct, frozen=True):

@@ -68,7 +68,7 @@ def test_recorded_services_are_harvested_and_fetched(corpus, broker, name, path)
         assert all("No recording" in problem.reason for problem in report.problems)
 
         (record,) = broker.search(variable=variable)
-        (data,) = [each for name, each in broker.get(record).items() if "units" in each.attrs]
+        (data,) = (each for name, each in broker.get(record).items() if "units" in each.attrs)
         assert (int(data.count()), float(data.sum())) == pytest.approx(totals)
         assert variable.encode() in broker.gate().original(record.id)
     assert all(f"/his/{name[-3:]}/ws/" in call.body for call in calls if call.method == "POST")

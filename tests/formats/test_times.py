@@ -61,6 +61,12 @@ def test_a_time_that_is_not_one_is_refused(read, text):
         read(waterml1(values((text, 1))))
 
 
+@pytest.mark.parametrize("ending", ["", "Z", ".5-03:30", "+01"])
+def test_plain_times_are_not_parsed_one_by_one(monkeypatch, ending):
+    monkeypatch.delattr("broker.formats.clock._parse_stamp")
+    assert times(parse_stamps([f" 1969-03-05T06:07:08{ending}"]).clock, "s") == ["1969-03-05T06:07:08"]
+
+
 def test_the_zone_comes_from_the_value_then_the_document_then_the_setting(read):
     def utc(attributes="", site="", **settings):
         return times(read(waterml1(values(("2022-07-01T00:30:00", 1, attributes)), site=site), **settings)[0].time)

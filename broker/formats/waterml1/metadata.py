@@ -44,7 +44,7 @@ def notes(element: Element | None) -> dict[str, str]:
     """Notes and properties, by lower-case title."""
     return {
         text(child, "@name", "@title").lower(): text(child, "")
-        for child in (() if element is None else element)
+        for child in ([] if element is None else list(element))
         if child.tag in ("note", "siteproperty", "variableproperty")
     }
 

@@ -25,13 +25,13 @@ _LEVELS = {"raw data": Quality.UNCHECKED, "quality controlled data": Quality.GOO
 
 
 class Mark(NamedTuple):
-    qualifiers: str | None
-    censor: str | None
-    method: str | None
-    source: str | None
-    level: str | None
-    offset: str | None
-    offset_type: str | None
+    qualifiers: str | None = None
+    censor: str | None = None
+    method: str | None = None
+    source: str | None = None
+    level: str | None = None
+    offset: str | None = None
+    offset_type: str | None = None
 
 
 _MARK_ATTRIBUTES = (
@@ -47,7 +47,7 @@ Part = tuple[str, str, str, str]  # method, source, level, depth
 
 
 def read(path: Path, options: ReadOptions) -> Bundle:
-    blocks: dict[Element, Points[tuple[str | None, ...]]] = defaultdict(Points)
+    blocks: dict[Element, Points[Mark]] = defaultdict(Points)
     root = xml.parse(path, "values", "value", lambda block, values: _drain(blocks[block], values), options.encoding)
     if root.find(".//timeseriesresponse") is None:
         raise FormatError("the document is not a WaterML 1.x timeSeriesResponse")
@@ -63,7 +63,7 @@ def read(path: Path, options: ReadOptions) -> Bundle:
     )
 
 
-def _drain(points: Points[tuple[str | None, ...]], values: list[Element]) -> None:
+def _drain(points: Points[Mark], values: list[Element]) -> None:
     attributes = [value.attrib for value in values]
     present = {xml.local(name): name for name in set().union(*attributes)}
 
@@ -74,21 +74,24 @@ def _drain(points: Points[tuple[str | None, ...]], values: list[Element]) -> Non
             return [next(filter(None, row), None) for row in zip(*columns, strict=True)]
         return columns[0] if columns else [None] * len(values)
 
-    points.stamps.append(_stamps(column("datetime", "datetimeutc"), column("datetimeutc"), column("timeoffset")))
+    written, utc = column("datetime"), column("datetimeutc")
+    points.stamps.append(
+        _stamps(written if all(written) else column("datetime", "datetimeutc"), utc, column("timeoffset"))
+    )
     columns = [column(*names) for names in _MARK_ATTRIBUTES]
-    if all(each.count(each[0]) == len(each) for each in columns):
-        columns = [each[:1] for each in columns]
-    points.add([value.text for value in values], list(zip(*columns, strict=True)))
+    varying = [each for each in columns if each.count(each[0]) < len(each)]
+    keys = list(zip(*varying, strict=True))
+    points.add([value.text for value in values], keys, lambda row: Mark(*(each[row] for each in columns)))
 
 
 def _stamps(written: list[str | None], utc: list[str | None], offsets: list[str | None]) -> Stamps:
     """The offset comes from dateTime itself, else from dateTimeUTC, else from timeOffset."""
     stamps = parse_stamps(written)
     minutes = {offset: offset_minutes(offset or "") for offset in set(offsets)}
-    offset = np.array([minutes[each] for each in offsets], np.float32)
+    offset = np.fromiter(map(minutes.__getitem__, offsets), np.float32)
     if any(utc):
-        rows = np.flatnonzero([bool(each) for each in utc])
-        universal = parse_stamps([each for each in utc if each])
+        rows = np.arange(len(utc)) if all(utc) else np.flatnonzero(list(map(bool, utc)))
+        universal = parse_stamps(list(filter(None, utc)))
         lead = (stamps.clock[rows] - universal.clock) / np.timedelta64(1, "m") + np.nan_to_num(universal.offset)
         # Some servers fill dateTimeUTC with a copy of the local time, or with a placeholder.
         usable = (abs(lead) <= 15 * 60) & ((lead.round() != 0) | np.isnan(offset[rows]))
@@ -96,9 +99,7 @@ def _stamps(written: list[str | None], utc: list[str | None], offsets: list[str 
     return stamps._replace(offset=np.where(np.isnan(stamps.offset), offset, stamps.offset))
 
 
-def _series(
-    element: Element, block: Element, points: Points[tuple[str | None, ...]], options: ReadOptions
-) -> Iterator[TimeSeries]:
+def _series(element: Element, block: Element, points: Points[Mark], options: ReadOptions) -> Iterator[TimeSeries]:
     info, variable_element = xml.first(element, "sourceinfo", "siteinfo"), element.find("variable")
     site, variable = read_site(info), read_variable(variable_element, block)
     cited = {name: _Cited(block, name) for name in CITED}
@@ -108,9 +109,8 @@ def _series(
     }
     usgs = text(info, "sitecode@agencycode") == "USGS" or site.station.network.startswith("NWIS")
 
-    def interpret(written: tuple[str | None, ...]) -> tuple[Part, Status]:
-        mark = Mark(*written)
-        method, source, level = (each.code(code) for each, code in zip(cited.values(), written[2:5], strict=True))
+    def interpret(mark: Mark) -> tuple[Part, Status]:
+        method, source, level = (each.code(code) for each, code in zip(cited.values(), mark[2:5], strict=True))
         flags = [_unescape(flag) for flag in re.split(r"[\s,]+", mark.qualifiers or "") if flag]
         quality = quality_of(flags, meanings, usgs=usgs)
         if quality is Quality.UNKNOWN:
@@ -130,7 +130,7 @@ def _series(
     daily = variable.interval[:2] not in ("", "PT")
     zone = site.station.zone if daily or not site.keeps_summer_time else ""
     facts = notes(variable_element) if notes(variable_element).get("generator") == "hydrobroker" else {}
-    parts = list(points.split(interpret)) or [(interpret((None,) * len(_MARK_ATTRIBUTES))[0], NO_POINTS)]
+    parts = list(points.split(interpret)) or [(interpret(Mark())[0], NO_POINTS)]
     for (*codes, depth), columns in parts:
         record = describe(
             site.station,

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -24,6 +24,7 @@ from broker.model.record import Statistic
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, shifted
 from broker.model.time import parse_duration
 
+_NO_VALUE = Element("value")
 _QUALITIES = {quality.name.lower(): quality for quality in Quality} | {"estimated": Quality.ESTIMATE}
 
 
@@ -48,12 +49,11 @@ class Part(NamedTuple):
 
 def read(path: Path, options: ReadOptions) -> Bundle:
     points: dict[Element, Points[Mark]] = defaultdict(Points)
-    marks: dict[tuple[object, ...], Mark] = {}
     root = xml.parse(
         path,
         "measurementtimeseries",
         "point",
-        lambda holder, batch: _drain(points[holder], batch, marks),
+        lambda holder, batch: _drain(points[holder], batch),
         options.encoding,
     )
     document = Document(root)
@@ -80,7 +80,7 @@ def read(path: Path, options: ReadOptions) -> Bundle:
     return Bundle(series, problems)
 
 
-def _drain(points: Points[Mark], batch: list[Element], known: dict[tuple[object, ...], Mark]) -> None:
+def _drain(points: Points[Mark], batch: list[Element]) -> None:
     pairs = [pair for point in batch for pair in point]
     if not pairs:
         return
@@ -89,28 +89,25 @@ def _drain(points: Points[Mark], batch: list[Element], known: dict[tuple[object,
     times = [pair.findtext(time_tag) for pair in pairs]
     if any(times):
         points.stamps.append(parse_stamps(times))
-    values = [pair.find(value_tag) for pair in pairs]
+    values = [_NO_VALUE if (value := pair.find(value_tag)) is None else value for pair in pairs]
+    texts, units = [value.text for value in values], {}
+    for row in [row for row, value in enumerate(values) if value.keys()]:
+        attributes = xml.simplify(values[row]).attrib
+        texts[row] = None if attributes.get("nil") in ("true", "1") else texts[row]
+        units[row] = attributes.get("uom", "")
     metadata = [pair.find(metadata_tag) for pair in pairs]
-    texts = [None if value is None else value.text for value in values]
-    marks = [Mark()]
-    if metadata.count(None) < len(pairs):
-        marks = [marks[0] if each is None else _known_mark(each, known) for each in metadata]
-    for row in [row for row, value in enumerate(values) if value is not None and value.keys()]:
-        value = values[row]
-        attributes = {xml.local(name): content for name, content in value.items()}  # type: ignore[union-attr]
-        if attributes.get("nil") in ("true", "1"):
-            texts[row] = None
-        if unit := attributes.get("uom"):
-            marks *= len(pairs) // len(marks)
-            marks[row] = marks[row]._replace(unit=unit)
-    points.add(texts, marks)
+    keys: list[Hashable] = [
+        None if each is None else tuple([(part.tag, part.text, *part.items()) for part in each.iter()])
+        for each in metadata
+    ]
+    for row, unit in units.items():
+        keys[row] = (keys[row], unit)
 
+    def mark_of(row: int) -> Mark:
+        own = metadata[row]
+        return _over(Mark(unit=units.get(row, "")), _mark(None if own is None else xml.simplify(own).find("*")))
 
-def _known_mark(metadata: Element, known: dict[tuple[object, ...], Mark]) -> Mark:
-    key = tuple([(each.tag, each.text, *each.items()) for each in metadata.iter()])
-    if key not in known:
-        known[key] = _mark(xml.simplify(metadata).find("*"))
-    return known[key]
+    points.add(texts, keys, mark_of)
 
 
 def _mark(metadata: Element | None) -> Mark:

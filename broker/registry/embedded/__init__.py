@@ -125,5 +125,5 @@ def _best(segment: Segment, rows: Rows, ranks: NDArray[np.int16] | None, after: 
         follows = ranks >= after.rank
         follows[:passed] = ranks[:passed] > after.rank
         rows, ranks = rows[follows], ranks[follows]
-    chosen = np.argsort(ranks, kind="stable")[:wanted] if ranks.any() else slice(wanted)
+    chosen = np.argsort(ranks, kind="stable")[:wanted] if ranks.any() else np.arange(min(wanted, len(rows)))
     return np.column_stack([ranks[chosen], station[rows[chosen]], key[rows[chosen]]])

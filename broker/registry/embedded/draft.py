@@ -44,7 +44,8 @@ class SqliteDraft:
         run = self._database.execute
         run("BEGIN IMMEDIATE")
         self._database.executemany("DELETE FROM latest WHERE key = ?", ((key_of(id),) for id in keep))
-        added, changed = [], []
+        added: list[int] = []
+        changed: list[int] = []
         for key, id, known_id in run(
             """SELECT new.key, new.id, old.id FROM latest
                JOIN staged AS new ON new.rowid = latest.row LEFT JOIN records AS old ON old.key = latest.key

@@ -74,7 +74,8 @@ class Matcher:
         return mask
 
     def _in_box(self, box: Box, wholly: bool) -> Mask:
-        west, south, east, north = map(self._segment.column, Box._fields)
+        sides: list[NDArray[np.float64]] = [self._segment.column(side) for side in Box._fields]
+        west, south, east, north = sides
         if wholly:
             inside = (south >= box.south) & (north <= box.north)
             starts_in, ends_in, crosses = west >= box.west, east <= box.east, west > east
