@@ -53,6 +53,6 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
 
 
 def show(work: str, result: str, target: str = "", met: bool = True) -> None:
-    print(f"{work:<48}{result:<64}{target}{'' if met else '  MISSED'}", flush=True)
+    print(f"{work:<52}{result:<64}{target}{'' if met else '  MISSED'}", flush=True)
     if not met:
         missed.append(work)

@@ -22,7 +22,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     deadline: Annotated[float, Meta(gt=0)] = 900  # seconds for one whole reply
     retries: Annotated[int, Meta(ge=0)] = 2
     max_download_mb: Positive = 4096
-    max_series: Positive = 20_000
+    max_series: Positive = 20_000  # in one request
+    max_values: Positive = 200_000_000
 
 
 def find_home(home: str | os.PathLike[str] | None = None) -> Path:

@@ -86,16 +86,19 @@ class WaterOneFlow(Accessor[WofOptions]):
         ]
         entries = []
         for series, record in listed:
-            siblings = [other for _, other in listed if other.variable.code == record.variable.code]
+            siblings = [(each, other) for each, other in listed if other.variable.code == record.variable.code]
             variable = _qualified(xml.text(series, "variable/variablecode@vocabulary"), record.variable.code)
-            if any(other.variable.statistic != record.variable.statistic for other in siblings):
+            if any(other.variable.statistic != record.variable.statistic for _, other in siblings):
                 variable += f"/DataType={xml.text(series, 'variable/datatype', 'datatype')}"
             access = {"location": location, "variable": variable}
             # GetValues answers for all the series of a variable, so note what sets this one apart.
             for name, field in CITED.items():
-                others = {getattr(other, field) or "?" for other in siblings} - {getattr(record, field) or "?"}
+                rivals = [each for each, other in siblings if getattr(other, field) != getattr(record, field)]
                 access[name] = "\n".join(aliases(series.find(name), name))
-                access[f"other {name}"] = "\n".join(sorted(others))
+                if rivals:
+                    access[f"other {name}"] = "\n".join(
+                        code for each in rivals for code in aliases(each.find(name), name)
+                    )
             record = replace(record, inputs=(location,), access=access).identified(self.source)
             entries.append(Entry(record, b"<site>" + tostring(info, "utf-8") + tostring(series, "utf-8") + b"</site>"))
         return entries
@@ -187,44 +190,36 @@ def _location(site: Element) -> str:
 
 def _own_series(record: Record, answer: Sequence[TimeSeries]) -> list[TimeSeries]:
     """Of all the series in a reply, those that are the record's. Another's values are never passed off as its."""
-
-    def same(code: str, other: str) -> bool:
-        return not other or code.lower().rpartition(":")[2] == other.lower().rpartition(":")[2]
-
-    def citing(candidates: list[TimeSeries], name: str) -> list[TimeSeries]:
-        mine = record.access[name].split("\n")
-        codes = [(series, series.record.access[name].split("\n")) for series in candidates]
-        # Main codes are compared first, as one method's code may be another's id.
-        return [series for series, theirs in codes if theirs[0] == mine[0]] or [
-            series
-            for series, theirs in codes
-            if set(theirs) & set(mine) and theirs[0] not in record.access[f"other {name}"].split("\n")
-        ]
-
     answer = [series for series in answer if len(series)]
-    found = [
-        series
-        for series in answer
-        if same(record.station.code, series.record.station.code)
-        and same(record.variable.code, series.record.variable.code)
-        and (
-            not (statistic := series.record.variable.statistic)
-            or not record.variable.statistic
-            or statistic == record.variable.statistic
-        )
-    ]
+    found = [series for series in answer if _agrees(record, series.record)]
     if answer and not found:
         other = answer[0].record
-        raise ProviderError(
-            f"GetValues answered with {other.variable.statistic} {other.variable.code} at {other.station.code} instead"
-        )
+        sent = f"{other.variable.statistic} {other.variable.code} at {other.station.code}".strip()
+        raise ProviderError(f"GetValues answered with {sent} instead")
     for name in CITED:
-        if not record.access[f"other {name}"]:
-            found = citing(found, name) or found
-        elif record.access[name] and not all(series.record.access[name] for series in found):
-            raise ProviderError(
-                f"the site has several series of this variable, and the values do not name their {name}"
-            )
-        else:
-            found = citing(found, name)
+        found = _citing(record, found, name)
     return found
+
+
+def _agrees(record: Record, sent: Record) -> bool:
+    pairs = (
+        (record.station.code, sent.station.code),
+        (record.variable.code, sent.variable.code),
+        (record.variable.statistic, sent.variable.statistic),
+    )
+    return all(not all(pair) or len({each.lower().rpartition(":")[2] for each in pair}) == 1 for pair in pairs)
+
+
+def _citing(record: Record, candidates: list[TimeSeries], name: str) -> list[TimeSeries]:
+    """Those with the record's method, source or quality level, if that is what tells it from its siblings."""
+    mine, others = (record.access.get(key, "").split("\n") for key in (name, f"other {name}"))
+    cited = [(series, series.record.access[name].split("\n")) for series in candidates]
+    # Main codes are compared first, as one method's code may be another's id.
+    own = [series for series, codes in cited if codes[0] == mine[0]] or [
+        series for series, codes in cited if set(codes) & set(mine) and codes[0] not in others
+    ]
+    if f"other {name}" not in record.access:
+        return own or candidates
+    if not own and any(set(codes).isdisjoint(others) for _, codes in cited):
+        raise ProviderError(f"the site has several series of this variable, and the values do not name their {name}")
+    return own

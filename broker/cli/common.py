@@ -1,6 +1,8 @@
 """What the commands share: the home, settings, tables, and how errors end a run."""
 
+import gc
 import io
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -25,11 +27,16 @@ class Exit(IntEnum):
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(50_000)  # parsing makes millions of short-lived objects, and none is in a cycle
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="replace")
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Files and the catalogue are whole by now, and an orderly exit would wait for every slow provider.
+            tell("interrupted")
+            os._exit(130)
         except BrokenPipeError:
             raise
         except (BrokerError, OSError) as error:

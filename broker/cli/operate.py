@@ -88,22 +88,22 @@ def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool 
     if not ids:
         raise UsageError("there is no source yet; add one with `hydrobroker source add`")
     broken, partial = 0, False
-    with ThreadPoolExecutor(4) as pool:
-        for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals)) for id in ids]:
-            try:
-                report = future.result()
-            except BrokerError as error:
-                tell(f"{id}: failed: {error}")
-                broken += 1
-                continue
-            if not report.broken:
-                changes = f"{report.added:,} added, {report.changed:,} changed, {report.withdrawn:,} withdrawn"
-                failures = f"; {len(report.problems):,} failed" if report.problems else ""
-                click.echo(f"{id}: {count(report.records, 'record')} ({changes}){failures}")
-            tell_all(f"{id}: warning", report.warnings)
-            tell_all(f"{id}: failed", report.problems, None)
-            broken += report.broken
-            partial |= bool(report.problems)
+    pool = ThreadPoolExecutor(4)
+    for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals)) for id in ids]:
+        try:
+            report = future.result()
+        except BrokerError as error:
+            tell(f"{id}: failed: {error}")
+            broken += 1
+            continue
+        if not report.broken:
+            changes = f"{report.added:,} added, {report.changed:,} changed, {report.withdrawn:,} withdrawn"
+            failures = f"; {len(report.problems):,} failed" if report.problems else ""
+            click.echo(f"{id}: {count(report.records, 'record')} ({changes}){failures}")
+        tell_all(f"{id}: warning", report.warnings)
+        tell_all(f"{id}: failed", report.problems, None)
+        broken += report.broken
+        partial |= bool(report.problems)
     return Exit.BROKEN if broken == len(ids) else Exit.PARTIAL if broken or partial else 0
 
 

@@ -14,6 +14,7 @@ from broker import plugins
 from broker.formats import xml
 from broker.model.errors import FormatError, UsageError
 from broker.model.options import ReadOptions
+from broker.model.record import Record
 from broker.model.series import Bundle, TimeSeries
 
 _ALIASES = {"waterml10": "waterml1", "waterml11": "waterml1", "waterml20": "waterml2", "omjson": "json"}
@@ -67,7 +68,7 @@ def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
             return read
     if not head.strip():
         raise FormatError("the file is empty")
-    if xml.outline(head):
+    if xml.outline(head) and (len(head) < xml.CHUNK or xml.outline(head)[0] in ("html", "!subset")):
         xml.parse(path)  # names an error page, a fault or broken XML
     raise FormatError(f"unknown format; the readable ones are {', '.join(each.title for each in readable)}")
 
@@ -75,24 +76,24 @@ def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
 def read_file(path: Path, options: ReadOptions) -> Bundle:
     """Every series in a file, each with an id of its own."""
     bundle = reader_of(path)(path, options)
-    seen: Counter[str] = Counter()
+    records = [series.record if series.record.id else series.record.identified() for series in bundle.series]
+    alike, seen = Counter(record.id for record in records), Counter[str]()
 
-    def identified(series: TimeSeries) -> TimeSeries:
-        record = series.record if series.record.id else series.record.identified()
-        seen[record.id] += 1
-        if seen[record.id] > 1:
+    def identified(series: TimeSeries, record: Record) -> TimeSeries:
+        if alike[record.id] > 1:
+            seen[record.id] += 1
             variant = f"{record.variant}#{seen[record.id]}"
             record = msgspec.structs.replace(record, variant=variant).identified(record.source)
         return replace(series, record=record)
 
-    return replace(bundle, series=[identified(series) for series in bundle.series])
+    return replace(bundle, series=list(map(identified, bundle.series, records)))
 
 
 def as_piece(series: TimeSeries, file: str, source: str | None = None) -> TimeSeries:
     """With an id that only the other pieces of the same series, in other files, share."""
     record, variable = series.record, series.record.variable
     variant = record.variant
-    if not (record.station.code and (variable.code or variable.name)):
+    if not (record.station.code and (variable.code or variable.name)) or re.search(r"#\d+$", variant):
         variant += f" in {file}"  # nothing says that another file continues it
     elif series.dated and not (variable.step or variable.interval):
         variant += " by date"  # daily values and readings are different series, even if declared alike

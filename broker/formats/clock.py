@@ -147,6 +147,8 @@ def place(stamps: Stamps, variable: Variable, zone: str, stamp: Stamp, *, usual:
     clock, offset = stamps.clock, stamps.offset.copy()
     if not len(clock):
         return Timing(clock, None, True, parse_duration(variable.interval).daily_or_longer, zone)
+    if len(absurd := clock[(clock < np.datetime64("0100")) | (clock > np.datetime64("9000"))]):
+        raise FormatError(f"the time {absurd[0].astype('M8[s]')} is not between the years 100 and 9000")
     if stamps.end_of_day and (variable.statistic.aggregates or variable.interval):
         stamp = "end"
     unknown = np.isnan(offset)

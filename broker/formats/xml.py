@@ -5,7 +5,7 @@ handed over in one batch and dropped, so memory holds only the metadata around t
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -86,8 +86,8 @@ def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
     if names[:1] == ["html"]:
         title = re.search(r"(?is)<title>(.*?)<", head.decode(errors="replace"))
         raise Fault("it is an HTML page, not data" + (f": {_brief(title[1])!r}" if title else ""))
-    if not names and not head.lstrip().startswith((b"<", b"\xef\xbb\xbf<", b"\xff\xfe", b"\xfe\xff")):
-        raise FormatError("it is not XML")
+    if not names and (len(head) == CHUNK or b"<" not in head.lstrip()[:4]):
+        raise FormatError("it is not XML, or not in the encoding that it declares")
 
     def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
@@ -119,7 +119,9 @@ def _unescaped(chunks: Iterator[bytes], holder: int, encoding: str) -> Iterator[
     parser.Parse(b"", True)
 
 
-def parse(path: Path, container: str = "", item: str = "", drain: Drain | None = None, encoding: str = "") -> Element:
+def parse(
+    path: Path, containers: Collection[str] = (), item: str = "", drain: Drain | None = None, encoding: str = ""
+) -> Element:
     """The document under a nameless root, with local names, and without the items given to `drain`.
 
     Drained items keep their qualified names. An error report raises Fault.
@@ -134,7 +136,7 @@ def parse(path: Path, container: str = "", item: str = "", drain: Drain | None =
             raise FormatError(f"the XML is nested more than {MAX_DEPTH} deep")
         first = resume.pop(element, 0)
         last = max(len(element) - is_open, first)
-        if drain and local(element.tag) == container:
+        if drain and local(element.tag) in containers:
             finished = element[first:last]
             tags = {tag for tag in {child.tag for child in finished} if local(tag) == item}
             element[first:last] = rest = [child for child in finished if child.tag not in tags]

@@ -41,7 +41,9 @@ def _augmented(variable: Variable, forced_unit: str, default_unit: str) -> Varia
     if default_unit and (not written or CONTRADICTION in written):
         written = default_unit
     unit = udunits(written)
-    evidence = unit or udunits(written.partition(CONTRADICTION)[0])
+    if written.lower() == "cms" and match(variable.name, "m") and not match(variable.name, unit):
+        unit = ""  # some agencies mean centimetres by it
+    evidence = udunits(written.partition(CONTRADICTION)[0]) if CONTRADICTION in written else unit
     names = filter(None, (variable.name or variable.code, "" if variable.concept else variable.standard_name))
     found = next(filter(None, (match(name, evidence, variable.medium) for name in names)), None)
     variable = replace(

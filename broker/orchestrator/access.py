@@ -55,15 +55,20 @@ def _allowed(query: Query, record: Record, matches: Matches) -> Callable[[Times,
     return lambda time, dated: combine([part(time, dated) for part in parts], axis=0)
 
 
-def gather(records: Sequence[Record], futures: Sequence[Future[Any]], progress: Callable[[], None]) -> Bundle:
-    series, problems, errors = [], [], []
+def gather(
+    records: Sequence[Record], futures: Sequence[Future[Any]], max_values: int, progress: Callable[[], None]
+) -> Bundle:
+    series, problems, errors, values = [], [], [], 0
     try:
         for record, future in zip(records, futures, strict=True):
             try:
                 series += future.result()
+                values += sum(map(len, future.result()))
             except BrokerError as error:
                 problems.append(Problem(f"{record.id} ({record.title})", str(error)))
                 errors.append(error)
+            if values > max_values:
+                raise UsageError(f"the answer has more than max_values ({max_values:,}); ask for less at a time")
             progress()
     finally:
         for future in futures:

@@ -55,7 +55,7 @@ class Broker:
         self.close()
 
     def gate(self, view: str | None = None, caller: Caller = OPERATOR) -> Gate:
-        return Gate(self.state, self.catalogue, self._providers, self.settings.max_series, caller, view or "")
+        return Gate(self.state, self.catalogue, self._providers, self.settings, caller, view or "")
 
     def search(
         self, text: str | None = None, *, limit: int | None = None, allow_partial: bool = False, **filters: Any

@@ -16,6 +16,7 @@ from broker.registry.catalogue import Catalogue, Cursor, Page
 from broker.registry.state import State
 from broker.registry.tokens import Caller, Role
 from broker.registry.views import MAX_DEPTH, View, parse_view_name, shipped_view, shipped_view_ids
+from broker.settings import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -33,10 +34,16 @@ class Gate:
     """Made for one request, so that it holds the sources, views and rights of that moment."""
 
     def __init__(
-        self, state: State, catalogue: Catalogue, providers: Providers, max_series: int, caller: Caller, view: str = ""
+        self,
+        state: State,
+        catalogue: Catalogue,
+        providers: Providers,
+        settings: Settings,
+        caller: Caller,
+        view: str = "",
     ) -> None:
         self._state, self._catalogue, self._providers, self._caller = state, catalogue, providers, caller
-        self.max_series = max_series
+        self.settings = settings
         self._sources = {
             id: source for id, source in state.sources.all().items() if not source.private or caller.reads_source(id)
         }
@@ -138,14 +145,16 @@ class Gate:
         from broker.orchestrator.access import gather
 
         records = self._deliverable(ids, Kind.SERIES)
-        return gather(records, self._start(records, wanted), progress)
+        return gather(records, self._start(records, wanted), self.settings.max_values, progress)
 
     def fetch_grid(self, record_id: str, wanted: Wanted) -> "xarray.Dataset":
         return self._start(self._deliverable([record_id], Kind.GRID), wanted)[0].result()  # type: ignore[no-any-return]
 
     def _deliverable(self, ids: Sequence[str], kind: Kind) -> list[Record]:
-        if len(ids) > self.max_series:
-            raise UsageError(f"{len(ids):,} series are more than max_series ({self.max_series:,}); ask for fewer")
+        if len(ids) > self.settings.max_series:
+            raise UsageError(
+                f"{len(ids):,} series are more than max_series ({self.settings.max_series:,}); ask for fewer"
+            )
         records = self.by_id(ids)
         if other := next((record for record in records if record.kind is not kind), None):
             raise UsageError(f"{other.id} is a {other.kind} record, not a {kind}")

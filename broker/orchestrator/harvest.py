@@ -83,7 +83,7 @@ def _completed(record: Record, options: SourceOptions, now: datetime) -> Record:
         ongoing=record.ongoing
         or bool(record.kind is Kind.SERIES and record.end and naive_utc(now) - naive_utc(record.end) < lately),
         licence=record.licence or options.licence,
-        attribution=options.attribution or record.attribution,
+        attribution=record.attribution or options.attribution,
         language=record.language or options.language,
         parties=record.parties or ((Party(options.institution),) if options.institution else ()),
         station=station,

@@ -199,9 +199,10 @@ def select(gate: Gate, ids: Sequence[str], filters: Filters) -> tuple[list[Recor
         query, gaps = filters.query(), gate.gaps(filters.query())
     else:
         raise UsageError("say which series to get: ids, a search or a filter")
-    page = gate.search(query, limit=gate.max_series)
-    if page.total > gate.max_series:
-        raise UsageError(f"{page.total:,} series match, more than max_series ({gate.max_series:,}); narrow the search")
+    most = gate.settings.max_series
+    page = gate.search(query, limit=most)
+    if page.total > most:
+        raise UsageError(f"{page.total:,} series match, more than max_series ({most:,}); narrow the search")
     records = page.records
     if not ids and any(record.kind is Kind.SERIES for record in records):
         records = [record for record in records if record.kind is Kind.SERIES]

@@ -218,3 +218,16 @@ def test_our_file_still_reads_after_xarray_has_cut_and_rescaled_it(tmp_path, rea
         "L s-1",
         [5000, 6000],
     )
+
+
+def test_days_that_start_at_different_instants_share_their_date_and_keep_their_own_bounds(tmp_path, read):
+    late, open_ended = gauge("B", values=[4]), gauge("C", values=[5])
+    late.bounds[:] += np.timedelta64(9, "h")
+    open_ended.bounds[:, 0] = np.datetime64("NaT")
+    dataset = converted(tmp_path, gauge("A", values=[1, 2]), late, open_ended)
+    np.testing.assert_array_equal(dataset.river_discharge_start / 3600, [[0, 0], [9, np.nan], [np.nan, np.nan]])
+    assert [times(each.bounds[0], "h")[0] for each in read((tmp_path / "out.nc").read_bytes())] == [
+        "2021-03-01T00",
+        "2021-03-01T09",
+        "NaT",
+    ]

@@ -181,3 +181,33 @@ def test_the_result_does_not_depend_on_where_chunks_end(read, monkeypatch, chunk
 def test_what_is_not_a_whole_document_is_refused_with_its_cause(read, document, cause):
     with pytest.raises(BrokerError, match=cause):
         read(document)
+
+
+def test_cuahsis_dialect_of_waterml_2(read):
+    named = '<om:parameter><om:NamedValue><om:name x:title="noDataValue"/><om:value>-99</om:value></om:NamedValue></om:parameter>'
+    feature = f'{named}<om:featureOfInterest x:href="http://example.org/featureOfInterest?location=LBR-1"/>'
+    default = '<w:uom uom="uS/cm"/><w:interpolationType x:href="http://example.org/Average"/>'
+    document = waterml2(
+        (T[0], -99), (T[1], 4), feature=feature, default=default, metadata="<w:cumulative>true</w:cumulative>"
+    )
+    (series,) = read(
+        document.replace("w:MeasurementTimeseries>", "w:Timeseries>").replace("MeasurementTVP", "TimeValuePairMeasure")
+    )
+    np.testing.assert_array_equal(series.value, [np.nan, 4])
+    assert (series.record.station.code, series.record.variable.statistic) == ("LBR-1", "mean")
+
+
+def test_a_link_to_a_home_page_is_no_station_code(read):
+    feature = '<om:featureOfInterest x:href="http://www.example.org" x:title="Adams Tunnel"/>'
+    assert read(waterml2((T[0], 1), feature=feature))[0].record.station.code == "Adams Tunnel"
+
+
+def test_values_in_another_shape_are_read_or_refused_but_never_taken_as_missing(read):
+    assert read(waterml2((T[0], 1)).replace("w:value", "w:Value"))[0].value.tolist() == [1]
+    with pytest.raises(BrokerError, match="plain number"):
+        read(waterml2((T[0], "<w:Quantity><w:value>1</w:value></w:Quantity>")))
+
+
+def test_cms_is_not_a_flow_where_the_variable_is_a_level(read):
+    units = [read(waterml1("", name=name, unit="cms"))[0].record.variable.unit for name in ("Caudal", "Nivel")]
+    assert units == ["m3 s-1", ""]

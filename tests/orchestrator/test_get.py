@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from broker import NotFound, PartialResult, UsageError
+from broker import Broker, NotFound, PartialResult, UsageError
 from broker.demo.agencies import AGENCIES, hydrology
 from broker.model.record import Kind
 from broker.orchestrator.plan import Wanted, plan
@@ -133,3 +133,11 @@ def test_plans_follow_from_the_kind_and_the_form_asked_for():
     assert str(plan(Kind.GRID, Wanted(format="netcdf"))) == "download > subset > convert to netcdf"
     with pytest.raises(UsageError, match="no values"):
         plan(Kind.METADATA, Wanted())
+
+
+@pytest.mark.parametrize("limit", ["max_series", "max_values"])
+def test_a_request_past_a_limit_is_refused_by_its_name(publish, monkeypatch, limit):
+    publish("a", gauge("A"), gauge("B"))
+    monkeypatch.setenv(f"HYDROBROKER_{limit.upper()}", "1")
+    with Broker() as limited, pytest.raises(UsageError, match=limit):
+        limited.get(source="a")

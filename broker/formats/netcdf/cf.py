@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from broker.formats.netcdf import own
 from broker.formats.netcdf.layout import REPEAT_RULE, Layout, Slot, arrange
 from broker.formats.netcdf.library import LOCK
+from broker.model.errors import FormatError
 from broker.model.record import Statistic
 from broker.model.series import Bundle, Censored, Quality, Times, period_length, shifted
 from broker.model.time import iso, parse_duration
@@ -44,7 +45,10 @@ def to_dataset(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
     """What opening the file would give."""
     parts = list(_parts(bundle, orthogonal))
     variables = {name: variable for part in parts for name, variable in part.variables.items()}
-    dataset: xr.Dataset = xr.decode_cf(xr.Dataset(variables, attrs=parts[0].attrs), decode_timedelta=False)
+    try:
+        dataset: xr.Dataset = xr.decode_cf(xr.Dataset(variables, attrs=parts[0].attrs), decode_timedelta=False)
+    except (ValueError, OverflowError) as error:
+        raise FormatError("xarray cannot hold these times; convert the series to a file instead") from error
     return dataset.load()
 
 
@@ -66,13 +70,13 @@ class _Clock:
         edges = [each.bounds.ravel() for each in self._series if each.bounds is not None and not each.dated]
         fractional = any((time.view(np.int64)[~np.isnat(time)] % 1_000_000).any() for time in (layout.time, *edges))
         self._tick = np.timedelta64(1, "us" if fractional else "s")
-        self.attributes = {
+        self._units = {
             "units": f"{'microseconds' if fractional else 'seconds'} since 1970-01-01 00:00:00",
             "calendar": "proleptic_gregorian",
         }
         self.bounds = self._shared_bounds(slots)
 
-    def encode(self, time: Times) -> NDArray[np.float64]:
+    def _encode(self, time: Times) -> NDArray[np.float64]:
         return np.asarray((time - np.datetime64(0, "us")) / self._tick)
 
     def _shared_bounds(self, slots: list[Slot]) -> Times | None:
@@ -99,7 +103,7 @@ class _Clock:
         return self.bounds is not None and np.array_equal(self.bounds[at], slot.series.bounds)
 
     def variables(self) -> dict[str, xr.Variable]:
-        attributes = {"standard_name": "time", "long_name": "time", "axis": "T"} | self.attributes
+        attributes = {"standard_name": "time", "long_name": "time", "axis": "T"} | self._units
         comments = []
         if any(each.dated for each in self._series):
             comments.append("Values of a day or longer stand at 00:00 of their own date, whatever their zone.")
@@ -111,10 +115,10 @@ class _Clock:
             attributes["comment"] = " ".join(comments)
         dimension = "time" if self._layout.orthogonal else "obs"
         if self.bounds is None:
-            return {"time": xr.Variable(dimension, self.encode(self._layout.time), attributes)}
+            return {"time": xr.Variable(dimension, self._encode(self._layout.time), attributes)}
         return {
-            "time": xr.Variable(dimension, self.encode(self._layout.time), attributes | {"bounds": "time_bnds"}),
-            "time_bnds": xr.Variable((dimension, "nv"), self.encode(self.bounds)),
+            "time": xr.Variable(dimension, self._encode(self._layout.time), attributes | {"bounds": "time_bnds"}),
+            "time_bnds": xr.Variable((dimension, "nv"), self._encode(self.bounds)),
         }
 
 
@@ -184,9 +188,13 @@ def _data(name: str, slots: list[Slot], layout: Layout, clock: _Clock) -> dict[s
             provider_flags=msgspec.json.encode(flags).decode(),
         )
     if not all(map(clock.covers, slots)):
+        # Offsets, not times: on Arm, xarray decodes a missing time as 1970.
+        second = np.timedelta64(1, "s")
         for side, edge in enumerate(("start", "end")):
-            edges = (np.nan if each.bounds is None else clock.encode(each.bounds[:, side]) for each in series)
-            beside[f"{name}_{edge}"] = column(edges, np.nan, f"{edge} of the value's period", **clock.attributes)
+            offsets = (
+                np.nan if each.bounds is None else (each.bounds[:, side] - each.time) / second for each in series
+            )
+            beside[f"{name}_{edge}"] = column(offsets, np.nan, f"{edge} of the value's period, after time", units="s")
 
     variable = series[0].record.variable
     method = _CELL_METHODS.get(variable.statistic, variable.statistic.value)

@@ -34,9 +34,7 @@ def about(series: TimeSeries) -> str:
     return msgspec.json.encode(facts).decode()
 
 
-def restore(
-    dataset: Dataset, variable: Array, cut: Any, times: Callable[[Array], Times], time: Times, bounds: Times | None
-) -> Iterator[TimeSeries]:
+def restore(dataset: Dataset, variable: Array, cut: Any, time: Times, bounds: Times | None) -> Iterator[TimeSeries]:
     """The series in one station's part of a variable, if it has one."""
 
     def column(name: str, decode: Callable[[Array], Any]) -> Any:
@@ -55,7 +53,8 @@ def restore(
     except (msgspec.DecodeError, AttributeError, IndexError) as error:
         raise FormatError(f"the description of {variable.name} is damaged: {error}") from error
     if f"{variable.name}_start" in dataset.variables:
-        bounds = np.column_stack([column("start", times), column("end", times)])
+        microseconds = 1e6 * np.column_stack([column(edge, library.numbers) for edge in ("start", "end")])
+        bounds = time[:, None] + microseconds.round().astype("m8[us]")
     record, unit = facts.record, library.attribute(variable, "units", "original_units")
     if unit != record.variable.shown_unit:  # someone converted the values after we wrote them
         record = replace(record, variable=replace(record.variable, written_unit=unit, unit="", unit_mentions=()))

@@ -69,7 +69,7 @@ def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator
             when, value = cut(time, times), cut(variable, library.numbers)
             edges = None if bounds is None else np.sort(cut(bounds, times), axis=-1)
             if f"{variable.name}_record" in dataset.variables:
-                yield from own.restore(dataset, variable, cut, times, when, edges)
+                yield from own.restore(dataset, variable, cut, when, edges)
                 continue
             present = ~np.isnat(when)
             offset = np.full(present.sum(), np.nan if unknown_zone else clock(time)[1], np.float32)

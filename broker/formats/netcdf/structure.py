@@ -50,6 +50,9 @@ def data_variables(dataset: Dataset) -> list[Array]:
         for role in ("coordinates", "bounds", "climatology", "ancillary_variables")
         for name in attribute(holder, role).split()
     }
+    for name in dataset.variables:
+        if name.endswith("_record"):  # a file of ours, which may have lost its attributes in someone's arithmetic
+            helpers |= {name.removesuffix("record") + edge for edge in ("start", "end")}
     return [
         variable
         for name, variable in dataset.variables.items()

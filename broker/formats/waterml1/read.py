@@ -48,7 +48,7 @@ Part = tuple[str, str, str, str]  # method, source, level, depth
 
 def read(path: Path, options: ReadOptions) -> Bundle:
     blocks: dict[Element, Points[Mark]] = defaultdict(Points)
-    root = xml.parse(path, "values", "value", lambda block, values: _drain(blocks[block], values), options.encoding)
+    root = xml.parse(path, ["values"], "value", lambda block, values: _drain(blocks[block], values), options.encoding)
     if root.find(".//timeseriesresponse") is None:
         raise FormatError("the document is not a WaterML 1.x timeSeriesResponse")
     partial = notes(root.find(".//queryinfo")).get("partial")

@@ -15,6 +15,8 @@ from broker.model.options import ReadOptions
 from broker.model.record import Party, Record, Station, Statistic, Variable
 from broker.model.time import offset_text, parse_duration
 
+# Parameters that set a series apart from others of its station and variable.
+_TELLING = re.compile("analysis|ensemble|member|offering|depth|height|speciation|variant")
 _RECLAMATION_SERIES = re.compile(r"RWIS\.Ts\.(.+):(\w+)\.(\w+)\.(.+)\.([^.]+)")
 
 
@@ -72,7 +74,7 @@ def describe(document: Document, observation: Element, timeseries: Element, opti
     process = document.target(procedure)
     named = parameters(observation, process)
     observed = observation.find("observedproperty")
-    code = unquote(text(observed, "@observedproperty", "@href"))
+    code = text(observed, "@observedproperty") or unquote(_reference(observed))
     entry = document.target(observed)
     organisations = (text(observation, "metadata//organisationname/*"), text(process, "operator//organisationname/*"))
     return Record(
@@ -82,14 +84,16 @@ def describe(document: Document, observation: Element, timeseries: Element, opti
         variable=Variable(
             code=text(entry, "identifier") or code,
             name=text(observed, "@title") or text(entry, "name") or last_segment(code),
-            medium=named.get("medium") or text(observation, "metadata//sampledmedium@title"),
+            medium=named.get("medium")
+            or named.get("samplemedium")
+            or text(observation, "metadata//sampledmedium@title"),
             statistic=Statistic.named(_statistic_name(process, named)),
             step=duration(
                 text(timeseries, "metadata/*/spacing")
                 or named.get("step")
                 or text(observation, "metadata//intendedobservationspacing")
             ),
-            interval=duration(text(process, "aggregationduration")),
+            interval=duration(text(process, "aggregationduration", "aggregationperiod")),
             datum=named.get("datum") or text(process, "verticaldatum@title", "verticaldatum@href"),
             basis=named.get("basis", ""),
         ),
@@ -98,10 +102,15 @@ def describe(document: Document, observation: Element, timeseries: Element, opti
         or _usgs_method(process),
         quality_level=named.get("qualitycontrollevel", ""),
         origin=named.get("origin", ""),
-        # Forecasts for one place differ in when they were made, and in their member of an ensemble.
-        variant=" ".join(value for name, value in named.items() if re.search("analysis|ensemble|member|variant", name)),
+        variant=" ".join(value for name, value in named.items() if _TELLING.search(name)),
         warnings=warnings,
     )
+
+
+def _reference(holder: Element | None) -> str:
+    """A link that names nothing, such as an agency's home page, would make all its series one."""
+    link = text(holder, "@href")
+    return "" if re.fullmatch(r"https?://[^/]+/?|#|.*[/:](nil/.*|unknown)|unknown", link, re.IGNORECASE) else link
 
 
 def _statistic_name(process: Element | None, named: dict[str, str]) -> str:
@@ -128,14 +137,16 @@ def _reclamation(document: Document, code: str, interval: str, statistic: str, n
 
 def _station(document: Document, observation: Element, options: ReadOptions) -> tuple[Station, tuple[str, ...]]:
     feature = observation.find("featureofinterest")
-    point, reference = document.target(feature), text(feature, "@href")
+    point, reference = document.target(feature), _reference(feature)
     name = text(feature, "@title") or text(point, "name", "sampledfeature@title")
     name = name or text(point, "descriptionreference@title")
     network, code = unquote(text(point, "identifier@codespace")), text(point, "identifier")
     if not code and reference[:1] not in ("", "#"):
         code = reference
-    if not code and (usgs := re.search(r"[?&]sites?(?:_no)?=(\w+)", text(point, "descriptionreference@href"))):
-        code = usgs[1]
+    if asked := re.search(
+        r"[?&](?:sites?|site_no|location)=([^&#]+)", code or text(point, "descriptionreference@href")
+    ):
+        code = unquote(asked[1])
     if match := re.fullmatch(r"(https?://[^?#]+)/([^/?#]+)", code):
         network, code = match[1], unquote(match[2])
     code = code or text(observation, "observedproperty@monitoringpoint") or name or text(point, "@id") or reference

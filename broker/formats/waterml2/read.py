@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from broker.formats import xml
 from broker.formats.clock import Stamps, parse_stamps
 from broker.formats.interpolation import parse_interpolation
-from broker.formats.points import NO_POINTS, Points, Status, assemble, declared_stamp, with_provenance
+from broker.formats.points import NO_POINTS, Points, Status, assemble, declared_stamp, number, with_provenance
 from broker.formats.qualifiers import quality_of
 from broker.formats.waterml2.metadata import Document, check_axis_order, describe, duration, last_segment, parameters
 from broker.formats.xml import text
@@ -24,6 +24,8 @@ from broker.model.record import Statistic
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, shifted
 from broker.model.time import parse_duration
 
+_SERIES = ("measurementtimeseries", "timeseries")  # CUAHSI's servers kept the name from a draft
+_MAY_ACCUMULATE = (Statistic.UNKNOWN, Statistic.INSTANTANEOUS, Statistic.TOTAL)
 _NO_VALUE = Element("value")
 _QUALITIES = {quality.name.lower(): quality for quality in Quality} | {"estimated": Quality.ESTIMATE}
 
@@ -51,7 +53,7 @@ def read(path: Path, options: ReadOptions) -> Bundle:
     points: dict[Element, Points[Mark]] = defaultdict(Points)
     root = xml.parse(
         path,
-        "measurementtimeseries",
+        _SERIES,
         "point",
         lambda holder, batch: _drain(points[holder], batch),
         options.encoding,
@@ -61,14 +63,15 @@ def read(path: Path, options: ReadOptions) -> Bundle:
     problems = [Problem("", note) for note in [parameters(root[0]).get("partial")] if note]
     for observation in root.iter("om_observation"):
         result = document.target(observation.find("result"))
-        if result is not None and result.tag == "measurementtimeseries":
+        if result is not None and result.tag in _SERIES:
             observations[result] = observation
         elif result is not None or text(observation, "result", "result@href"):
             held = "a single measurement or a link" if result is None else f"a {result.tag}"
             problems.append(Problem(text(observation, "@id"), f"its result is {held}, not a MeasurementTimeseries"))
     series = [
         series
-        for element in root.iter("measurementtimeseries")
+        for element in root.iter()
+        if element.tag in _SERIES
         for series in _series(
             document, observations.get(element, Element("")), element, points.pop(element, Points()), options
         )
@@ -85,11 +88,14 @@ def _drain(points: Points[Mark], batch: list[Element]) -> None:
     if not pairs:
         return
     namespace = pairs[0].tag[: pairs[0].tag.find("}") + 1]
-    time_tag, value_tag, metadata_tag = (namespace + name for name in ("time", "value", "metadata"))
+    spelled = {xml.local(child.tag): child.tag for child in pairs[0]}
+    time_tag, value_tag, metadata_tag = (spelled.get(name, namespace + name) for name in ("time", "value", "metadata"))
     times = [pair.findtext(time_tag) for pair in pairs]
     if any(times):
         points.stamps.append(parse_stamps(times))
     values = [_NO_VALUE if (value := pair.find(value_tag)) is None else value for pair in pairs]
+    if any(map(len, values)) or xml.local(pairs[0].tag) in ("time", "value"):
+        raise FormatError("a point is not a time and a plain number")
     texts, units = [value.text for value in values], {}
     for row in [row for row, value in enumerate(values) if value.keys()]:
         attributes = xml.simplify(values[row]).attrib
@@ -152,7 +158,7 @@ def _series(
     if sum(len(stamps.clock) for stamps in points.stamps) != len(points):
         raise FormatError("a value has no time")
     usgs = any("usgs.gov" in text(observation, path) for path in ("observedproperty@href", "procedure//parameter@href"))
-    named = parameters(observation)
+    named = parameters(observation, document.target(observation.find("procedure")))
     facts = named if named.get("generator") == "hydrobroker" else {}
     intervals: set[str] = set()
 
@@ -183,7 +189,7 @@ def _series(
         variable = record.variable
         # A statistic that is spelled out beats "Continuous", which some servers print on everything.
         statistic = part.statistic if part.statistic.aggregates else variable.statistic or part.statistic
-        if text(element, "metadata/*/cumulative") in ("true", "1"):
+        if text(element, "metadata/*/cumulative") in ("true", "1") and statistic in _MAY_ACCUMULATE:
             statistic = Statistic.CUMULATIVE
         interval = next(iter(intervals)) if len(intervals) == 1 else ""
         if variable.step and xml.first(element, "metadata/*/startanchorpoint", "metadata/*/endanchorpoint") is not None:
@@ -204,6 +210,7 @@ def _series(
             options,
             zone="" if summer_time else record.station.zone,
             stamp=part.stamp or declared_stamp(facts),
+            nodata=[code for code in [number(named.get("nodatavalue", ""))] if code is not None],
         )
         if not options.axis_order and not facts:
             series = dataclasses.replace(series, record=check_axis_order(series.record))
