@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from markupsafe import escape
 from numpy.typing import NDArray
 
 from broker.formats import render
@@ -59,7 +59,7 @@ def write(bundle: Bundle) -> Iterator[bytes]:
             "sourceCode": record.origin,
             "qualityControlLevelCode": record.quality_level,
         }
-        cited = render.xml_bytes("".join(f' {name}="{escape(code)}"' for name, code in codes.items() if code)).decode()
+        cited = render.xml_bytes("".join(f" {name}={quoteattr(code)}" for name, code in codes.items() if code)).decode()
         for part in render.batches(series):
             value = _decimals(np.nan_to_num(part.value, nan=nodata))
             yield render.lines(
