@@ -10,9 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import numpy as np
 import pytest
 
+from broker.app import listen, server
 from broker.formats.base import formats, save
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Bundle, TimeSeries
@@ -164,9 +166,24 @@ def http_server(answer):
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with Server(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", calls
+            yield f"http://127.0.0.1:{running.server_port}", calls
         finally:
-            server.shutdown()
+            running.shutdown()
+
+
+@contextmanager
+def serving(broker):
+    running, listener = server(broker), listen("127.0.0.1", 0)
+    thread = threading.Thread(target=running.run, args=([listener],))
+    thread.start()
+    try:
+        with httpx.Client(
+            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", trust_env=False, timeout=30
+        ) as client:
+            yield client
+    finally:
+        running.should_exit = True
+        thread.join()

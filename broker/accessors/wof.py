@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
 from broker.formats import soap, xml
+from broker.formats.base import told_apart
 from broker.formats.waterml1.metadata import CITED, aliases, read_catalogue_series, read_site
 from broker.formats.waterml1.read import read
 from broker.model.errors import BrokerError, Fault, FormatError, Problem, ProviderError
@@ -126,7 +127,7 @@ class WaterOneFlow(Accessor[WofOptions]):
             raise
         if bundle.problems:
             raise ProviderError(str(bundle.problems[0]))
-        return bundle.series
+        return told_apart(bundle).series
 
     def _call(self, operation: str, arguments: dict[str, str], parse: Callable[[Path], T]) -> T:
         token = os.environ.get(self.options.token_env, "")

@@ -12,7 +12,7 @@ from broker.cli.common import count, finish, home_option, open_broker, settings_
 
 if TYPE_CHECKING:
     from broker.orchestrator.conversion import Written
-    from broker.orchestrator.selection import Search
+    from broker.orchestrator.search import Search
 
 _FORMAT_HELP = "netcdf, netcdf-orthogonal, csv, csv-excel, parquet, waterml1, waterml2 or json [by the file's suffix]."
 

@@ -74,8 +74,11 @@ def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
 
 
 def read_file(path: Path, options: ReadOptions) -> Bundle:
-    """Every series in a file, each with an id of its own."""
-    bundle = reader_of(path)(path, options)
+    return told_apart(reader_of(path)(path, options))
+
+
+def told_apart(bundle: Bundle) -> Bundle:
+    """With an id for each series of a document, even for those that it declares alike."""
     records = [series.record if series.record.id else series.record.identified() for series in bundle.series]
     alike, seen = Counter(record.id for record in records), Counter[str]()
 
@@ -104,15 +107,13 @@ def as_piece(series: TimeSeries, file: str, source: str | None = None) -> TimeSe
 
 
 def folder_files(folder: Path) -> list[Path]:
-    """The files below a folder that could hold data, oldest first. Hidden files and links out are left."""
+    """The files below a folder that could hold data, oldest first. Hidden ones are left out."""
     suffixes = {suffix for each in formats().values() if each.read for suffix in each.suffixes}
-    root = folder.resolve()
     files = [
         path
         for path in folder.rglob("*")
         if path.is_file()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.resolve().is_relative_to(root)
         and (path.suffix.lower() in suffixes or _recognised(path))
     ]
     return sorted(files, key=lambda path: (path.stat().st_mtime, path))

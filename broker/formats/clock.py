@@ -1,4 +1,4 @@
-"""From times as they are written to instants, date labels and period bounds."""
+"""Times as they are written, and the offsets of zones."""
 
 import re
 from collections.abc import Sequence
@@ -11,15 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from broker.model.errors import FormatError, UsageError
-from broker.model.options import Stamp
-from broker.model.record import Statistic, Variable
-from broker.model.series import Times, infer_step, shifted
-from broker.model.time import DAY, Duration, offset_text, parse_duration, parse_zone
+from broker.model.series import Times
+from broker.model.time import parse_zone
 
 Offsets = NDArray[np.float32]  # minutes east of UTC; NaN where unknown
 
-_MINUTE = np.timedelta64(60_000_000, "us")
-_HALF_DAY = np.timedelta64(12, "h")
+MINUTE = np.timedelta64(60_000_000, "us")
 _STAMP = re.compile(
     r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)?)?)?"
     r" ?(Z|UTC|GMT|[+-]\d\d?(?::?\d\d)?)?"
@@ -34,14 +31,6 @@ class Stamps(NamedTuple):
 
     def take(self, which: NDArray[np.intp]) -> "Stamps":
         return self._replace(clock=self.clock[which], offset=self.offset[which])
-
-
-class Timing(NamedTuple):
-    time: Times
-    bounds: Times | None
-    zoned: bool
-    dated: bool
-    zone: str
 
 
 def parse_stamps(texts: Sequence[str | None]) -> Stamps:
@@ -67,7 +56,7 @@ def _parse_regular(strings: pa.Array) -> Stamps:
         return Stamps(cast(strings), np.full(len(strings), np.nan, np.float32), date_only)
     utc = cast(strings, "UTC")
     offset = cast(pc.utf8_slice_codeunits(strings, 0, 16)) - utc.astype("M8[m]")
-    return Stamps(utc + offset, (offset / _MINUTE).astype(np.float32))
+    return Stamps(utc + offset, (offset / MINUTE).astype(np.float32))
 
 
 def _parse_stamp(text: str) -> tuple[datetime, float, bool, bool]:
@@ -108,21 +97,24 @@ def offsets_at(utc: Times, zone: str) -> NDArray[np.int64]:
         return np.full(len(utc), np.nan_to_num(offset_minutes(zone)), np.int64)
     import pandas as pd
 
+    _check_range(utc, zone)
     clock = pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).tz_localize(None)
-    return np.asarray((clock.to_numpy("M8[us]") - utc) // _MINUTE)
+    return np.asarray((clock.to_numpy("M8[us]") - utc) // MINUTE)
 
 
-def _zone_offsets(clock: Times, zone: str, *, dates: bool) -> Offsets:
+def zone_offsets(clock: Times, zone: str, *, dates: bool) -> Offsets:
     """The offsets of clock readings. Row order tells the two passes of a repeated hour apart."""
     if not np.isnan(fixed := offset_minutes(zone)):
         return np.full(len(clock), fixed, np.float32)
     import pandas as pd
 
+    _check_range(clock, zone)
+
     def offsets(summer: bool) -> Offsets:
         # Where summer time starts at midnight, a date still has a beginning.
         gap = "shift_forward" if dates else "NaT"
         zoned = pd.DatetimeIndex(clock).tz_localize(zone, np.full(len(clock), summer), gap)
-        return np.asarray((clock - zoned.tz_convert(None).to_numpy("M8[us]")) / _MINUTE, np.float32)
+        return np.asarray((clock - zoned.tz_convert(None).to_numpy("M8[us]")) / MINUTE, np.float32)
 
     one, other = offsets(True), offsets(False)
     if len(skipped := clock[np.isnan(one)]):
@@ -138,110 +130,6 @@ def _zone_offsets(clock: Times, zone: str, *, dates: bool) -> Offsets:
     return offset
 
 
-def place(stamps: Stamps, variable: Variable, zone: str, stamp: Stamp, *, usual: Stamp = "") -> Timing:
-    """Settle what the stamps mean.
-
-    `zone` serves the stamps that have no offset. `stamp` is the end of its period that each one is declared
-    to name, and `usual` is the format's habit where nothing is declared.
-    """
-    clock, offset = stamps.clock, stamps.offset.copy()
-    if not len(clock):
-        return Timing(clock, None, True, parse_duration(variable.interval).daily_or_longer, zone)
-    if len(absurd := clock[(clock < np.datetime64("0100")) | (clock > np.datetime64("9000"))]):
-        raise FormatError(f"the time {absurd[0].astype('M8[s]')} is not between the years 100 and 9000")
-    if stamps.end_of_day and (variable.statistic.aggregates or variable.interval):
-        stamp = "end"
-    unknown = np.isnan(offset)
-    if unknown.any() and zone:
-        offset[unknown] = _zone_offsets(clock[unknown], zone, dates=stamps.date_only or _at_midnight(clock))
-    elif unknown.any() and not unknown.all():
-        raise FormatError("some times state their offset and others do not; set timezone")
-    zoned = not np.isnan(offset[0])
-    east = np.nan_to_num(offset).astype(np.int64) * _MINUTE
-    in_utc = zoned and not east.any()
-    if in_utc and zone and not _at_midnight(clock):
-        east = offsets_at(clock, zone) * _MINUTE  # the station's day decides the date
-        clock = clock + east
-    elif zoned and not in_utc and not zone:
-        zone = offset_text(int(offset.min()))
-
-    length, dated = _period(clock, variable, stamp, stamps.date_only)
-    if not dated:
-        stamp, bounds = stamp or usual, None
-        if stamp and any(length):
-            bounds = np.sort(
-                np.column_stack([clock, shifted(clock, length, -1 if stamp == "end" else 1)]) - east[:, None]
-            )
-        elif stamp and variable.statistic.aggregates and len(clock) > 1:
-            bounds = _between(clock - east, stamp)
-        return Timing(clock - east, bounds, zoned, False, zone)
-
-    if stamps.date_only and not (length.months and stamp == "end"):
-        return Timing(clock, None, zoned, True, zone)  # a date does not say when its day starts
-    if not stamp and (not _at_midnight(clock) or (length.months and (clock != clock.astype("M8[M]")).any())):
-        if in_utc and not zone and (clock - _dates(clock) > _HALF_DAY).any():
-            return Timing(clock, None, zoned, False, zone)  # an evening in UTC may start the next day
-        return Timing(_dates(clock), None, zoned, True, zone)
-    if not any(length):
-        return Timing(label_of(clock), None, zoned, True, zone)
-    if stamp == "end":
-        clock = _period_ends(clock, length)
-    other = shifted(clock, length, -1 if stamp == "end" else 1)
-    bounds = np.sort(np.column_stack([clock - east, other - _neighbours_offset(other, clock, east)]))
-    return Timing(label_of(np.minimum(clock, other)), bounds, zoned, True, zone)
-
-
-def _period_ends(clock: Times, length: Duration) -> Times:
-    """23:59 closes its day, and a month's last date closes the month."""
-    next_day = _dates(clock) + np.timedelta64(1, "D")
-    closes = next_day - clock <= _MINUTE
-    if length.months:
-        closes |= (clock == _dates(clock)) & (next_day == next_day.astype("M8[M]"))
-    return np.where(closes, next_day, clock)
-
-
-def label_of(start: Times) -> Times:
-    """The date that holds most of a period's first day."""
-    return _dates(start + _HALF_DAY - np.timedelta64(1, "us"))
-
-
-def _dates(clock: Times) -> Times:
-    return clock.astype("M8[D]").astype("M8[us]")
-
-
-def _at_midnight(clock: Times) -> bool:
-    return not (clock.astype(np.int64) % (DAY * 1_000_000)).any()
-
-
-def _period(clock: Times, variable: Variable, stamp: Stamp, date_only: bool) -> tuple[Duration, bool]:
-    """The length of each value's period, where it can be known, and whether dates label the values."""
-    statistic, declared = variable.statistic, parse_duration(variable.interval)
-    midnights = _at_midnight(clock)
-    if statistic in (Statistic.INSTANTANEOUS, Statistic.CUMULATIVE) and not date_only:
-        dated = midnights and declared.daily_or_longer
-        return declared if dated else Duration(), dated
-    if any(declared):
-        return declared, declared.daily_or_longer
-    step = parse_duration(variable.step) if variable.step else infer_step(clock)
-    if statistic.aggregates and (stamp or not midnights):
-        if midnights and not any(step):
-            return Duration(seconds=DAY) if stamp == "end" else Duration(), True
-        return step, step.daily_or_longer
-    sub_daily = any(step) and not step.daily_or_longer
-    dated = date_only or (midnights and not sub_daily and (statistic.aggregates or len(clock) > 1))
-    certain = statistic.aggregates and (step.months or step.seconds == DAY)
-    return step if dated and certain else Duration(), dated
-
-
-def _neighbours_offset(other: Times, clock: Times, east: NDArray[np.timedelta64]) -> NDArray[np.timedelta64]:
-    """A period that meets the next stamp takes that stamp's offset, so the day of a clock change is right."""
-    order = np.argsort(clock, kind="stable")
-    neighbour = order[np.searchsorted(clock[order], other).clip(max=len(clock) - 1)]
-    return np.where(clock[neighbour] == other, east[neighbour], east)
-
-
-def _between(time: Times, stamp: Stamp) -> Times:
-    """Uneven periods run from one stamp to the next. The outermost bound is unknown."""
-    edges = np.concatenate([[np.datetime64("NaT", "us")], distinct := np.unique(time), [np.datetime64("NaT", "us")]])
-    index = np.searchsorted(distinct, time) + (stamp == "start")
-    return np.column_stack([edges[index], edges[index + 1]])
+def _check_range(time: Times, zone: str) -> None:
+    if ((time < np.datetime64("1700")) | (time > np.datetime64("2200"))).any():
+        raise FormatError(f"the rules of {zone} are known from 1700 to 2200; set timezone to a fixed offset")

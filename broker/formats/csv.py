@@ -4,10 +4,12 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
+import pyarrow as pa
+
 from broker.formats import render
 from broker.formats.base import Format
 from broker.formats.table import DESCRIPTION, PROVENANCE, description
-from broker.model.series import Bundle
+from broker.model.series import Bundle, Censored, Quality, TimeSeries
 
 _POINT = ("series", "station", "variable", "time", "value", "unit", "quality", "flags", "censored", "start", "end")
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
@@ -25,38 +27,33 @@ def row(texts: Iterable[str]) -> str:
 
 def write(bundle: Bundle) -> Iterator[bytes]:
     yield f"{row([*_POINT, *DESCRIPTION, *PROVENANCE, 'partial'])}\n".encode()
-    partial = bundle.partial_note
-    blank = "," * (len(PROVENANCE) + 1) + "\n"
-    for series in bundle.series:
-        about, provenance = description(series), series.provenance()
-        for index, part in enumerate(render.batches(series)):
-            bounds = (
-                [","]
-                if part.bounds is None
-                else [render.instants(part, part.bounds[:, 0]), ",", render.instants(part, part.bounds[:, 1])]
-            )
-            tail = row(about[name] for name in DESCRIPTION)
-            columns = (
-                row([about["series"], about["station"], about["variable"], ""]),
-                render.dates(part.time) if part.dated else render.instants(part, part.time),
-                ",",
-                render.numbers(part.value),
-                render.by_status(
-                    part,
-                    lambda quality, censored, flags, unit=about["unit"]: row(  # type: ignore[misc]
-                        ["", unit, quality.label, " ".join(flags), censored.label, ""]
-                    ),
-                ),
-                *bounds,
-            )
-            if index == 0:
-                # Long texts stand once, on the series' first row.
-                once = row([*(provenance.get(name, "") for name in PROVENANCE), partial])
-                yield render.lines(*(c if isinstance(c, str) else c[:1] for c in columns), f",{tail},{once}\n")
-                columns, partial = tuple(c if isinstance(c, str) else c[1:] for c in columns), ""
-            yield render.lines(*columns, f",{tail}{blank}")
+    partial, blank = bundle.partial_note, "," * len(PROVENANCE)
+    for series in filter(len, bundle.series):
+        # Long texts stand once, on the series' first row.
+        provenance = series.provenance()
+        once, partial = row([*(provenance.get(name, "") for name in PROVENANCE), partial]), ""
+        for part in render.batches(series):
+            starts = _rows(part)
+            yield f"{starts[0].as_py()}{once}\n".encode() + render.lines(starts[1:], f"{blank}\n")
+            once = blank
     if partial:
-        yield ("," * (len(_POINT) + len(DESCRIPTION) + len(PROVENANCE)) + cell(partial) + "\n").encode()
+        yield f"{',' * (len(_POINT) + len(DESCRIPTION))}{blank}{cell(partial)}\n".encode()
+
+
+def _rows(series: TimeSeries) -> pa.Array:
+    """Each point's row, up to its provenance."""
+    about = description(series)
+
+    def status(quality: Quality, censored: Censored, flags: list[str]) -> str:
+        return row(["", about["unit"], quality.label, " ".join(flags), censored.label, ""])
+
+    start, end = ("", "") if series.bounds is None else (render.instants(series, edge) for edge in series.bounds.T)
+    return render.concat(
+        row([about["series"], about["station"], about["variable"], ""]),
+        render.dates(series.time) if series.dated else render.instants(series, series.time),
+        *(",", render.numbers(series.value), render.by_status(series, status), start, ",", end),
+        row(["", *(about[name] for name in DESCRIPTION), ""]),
+    )
 
 
 def write_for_excel(bundle: Bundle) -> Iterator[bytes]:

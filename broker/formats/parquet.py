@@ -37,8 +37,9 @@ def _write(bundle: Bundle, path: Path) -> None:
 
 def _table(series: TimeSeries, time: pa.DataType, zoned: bool) -> pa.Table:
     size = len(series)
-    known = series.bounds is not None and series.zoned == zoned
-    bounds = series.bounds if known and series.bounds is not None else np.full((size, 2), np.datetime64("NaT", "us"))
+    bounds = series.bounds
+    if bounds is None or series.zoned != zoned:  # one column cannot hold both UTC and local times
+        bounds = np.full((size, 2), np.datetime64("NaT", "us"))
     instant = pa.timestamp("us", "UTC" if zoned else None)
     zeros = pa.array(np.zeros(size, np.int32))
     about = {name: pa.DictionaryArray.from_arrays(zeros, [text]) for name, text in description(series).items()}

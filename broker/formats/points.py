@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from broker.formats.clock import Stamps, concat_stamps, place
+from broker.formats.clock import Stamps, concat_stamps
+from broker.formats.periods import on_station_clock, place
 from broker.model.errors import FormatError
 from broker.model.options import ReadOptions, Stamp
 from broker.model.record import Record, Station
@@ -145,10 +146,13 @@ def assemble(
 ) -> TimeSeries:
     """The last step of every reader: mask no-data codes, and settle the times."""
     value = np.where(np.isin(columns.value, [*nodata, *options.nodata_codes()]), np.nan, columns.value)
-    timing = place(columns.stamps, record.variable, zone or options.timezone, options.stamp or stamp, usual=usual_stamp)
+    stamps = columns.stamps
+    reading = on_station_clock(stamps, zone or options.timezone)
+    timing = place(stamps, reading, record.variable, options.stamp or stamp, usual_stamp)
+    unbounded = reading.clock[reading.clock != timing.time] if timing.dated and timing.bounds is None else ()
     quality, censored, flags = zip(*columns.statuses, strict=True)
     texts = [" ".join(dict.fromkeys("_".join(flag.split()) for flag in each if flag)) for each in flags]
-    station = replace(record.station, zone=timing.zone or record.station.zone)
+    station = replace(record.station, zone=reading.zone or record.station.zone)
     return TimeSeries.of(
         replace(record, station=station),
         timing.time,
@@ -157,8 +161,9 @@ def assemble(
         censored=np.array(censored, np.int8)[columns.status],
         flags=pa.array(texts, pa.string()).take(columns.status),
         bounds=timing.bounds,
-        zoned=timing.zoned,
+        zoned=reading.zoned,
         dated=timing.dated,
+        history=tuple(f"labelled by the date of each stamp, such as {each.astype('M8[m]')}" for each in unbounded[:1]),
     ).spanned()
 
 

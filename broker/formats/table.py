@@ -2,6 +2,7 @@
 
 from broker.model.series import TimeSeries
 
+DESCRIPTION = ("source", "station_name", "variable_name", "concept", "statistic", "basis")
 PROVENANCE = ("licence", "attribution", "retrieved", "history", "warnings")
 
 
@@ -20,6 +21,3 @@ def description(series: TimeSeries) -> dict[str, str]:
         "statistic": record.variable.statistic.value,
         "basis": "; ".join(filter(None, (record.variable.datum, record.variable.basis))),
     }
-
-
-DESCRIPTION = ("source", "station_name", "variable_name", "concept", "statistic", "basis")

@@ -30,7 +30,8 @@ def outline(geojson: Any) -> InPolygon:
     area = shapely.union_all(shapely.make_valid(polygons))
     if area.bounds[0] < -180 or area.bounds[2] > 180:
         world = shapely.box(-180, -90, 180, 90)
-        area = shapely.union_all([translate(area, turn) & world for turn in (-360, 0, 360)])
+        turned = [translate(area, turn) for turn in (-360, 0, 360)]
+        area = shapely.union_all([each & world for each in turned if each.intersects(world)])
     return InPolygon(shapely.to_wkt(area, rounding_precision=-1, output_dimension=2))
 
 

@@ -1,30 +1,17 @@
-"""The broker of one home folder, as its operator sees it."""
+"""The Python API: search and get, on a home."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-from msgspec.structs import replace
-
-from broker import plugins
-from broker.model.errors import BrokerError, NotFound, Unauthorised, UsageError, whole
-from broker.model.options import parse_options
-from broker.model.query import InView, Query, leaves
+from broker.model.errors import NotFound, whole
 from broker.model.record import Record
-from broker.model.source import HarvestReport, Source, check_name
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.home import Home
 from broker.orchestrator.plan import CANONICAL
-from broker.orchestrator.providers import Providers
-from broker.orchestrator.selection import Filters, Search
-from broker.registry.embedded import EmbeddedCatalogue
-from broker.registry.state import State
-from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
-from broker.registry.views import View, read_view, shipped_view_ids
-from broker.settings import find_home, load_settings
+from broker.orchestrator.search import Search
+from broker.orchestrator.selection import Filters
 
 if TYPE_CHECKING:
     import xarray
@@ -34,29 +21,7 @@ if TYPE_CHECKING:
 Ids = str | Record | Iterable[str | Record]
 
 
-class Broker:
-    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self.home = find_home(home).absolute()
-        self.settings = load_settings(self.home)
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(self.home / "open.lock"):  # two first starts would both create the tables
-            self.state = State(self.home / "state.sqlite")
-            self.catalogue = EmbeddedCatalogue(self.home / "catalogue.sqlite")
-        self._providers = Providers(self.settings)
-
-    def close(self) -> None:
-        self._providers.close()
-        self.state.engine.dispose()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def gate(self, view: str | None = None, caller: Caller = OPERATOR) -> Gate:
-        return Gate(self.state, self.catalogue, self._providers, self.settings, caller, view or "")
-
+class Broker(Home):
     def search(
         self, text: str | None = None, *, limit: int | None = None, allow_partial: bool = False, **filters: Any
     ) -> Search:
@@ -105,137 +70,3 @@ class Broker:
             raise NotFound("nothing matches: the list of ids is empty")
         chosen = Filters.named(text=text, **filters)
         return self.gate(chosen.view), named, chosen
-
-    # Sources
-
-    def add_source(
-        self,
-        id: str,
-        type: str,
-        url: str | os.PathLike[str],
-        *,
-        private: bool = False,
-        settings: Mapping[str, Any] = {},
-    ) -> Source:
-        accessor = plugins.load("accessors", type)
-        texts = {key: str(value) for key, value in settings.items()}
-        parse_options(accessor.options_type, texts)
-        source = Source(check_name(id, "source"), type, accessor.locate(str(url)), texts, private)
-        with self._harvesting(id):
-            if id.lower() in map(str.lower, self.state.sources.all()):
-                raise UsageError(f"there is already a source {id!r}")
-            self._withdraw_all(id)  # an interrupted removal may have left another source's records
-            self.state.sources.put(id, source, replace=False)
-        return source
-
-    def change_source(self, id: str, settings: Mapping[str, Any]) -> None:
-        """An empty value takes a setting away."""
-        source = self.state.sources.get(id)
-        texts = {key: str(value) for key, value in {**source.settings, **settings}.items() if value != ""}
-        parse_options(plugins.load("accessors", source.type).options_type, texts)
-        self.state.sources.change(id, lambda current: replace(current, settings=texts))
-
-    def remove_source(self, id: str) -> None:
-        self.state.sources.get(id)
-        with self._harvesting(id):
-            self._change_tokens(lambda caller: replace(caller, sources=caller.sources - {id}))
-            self.state.sources.remove(id)
-            self.state.harvests.remove(id)
-            self._withdraw_all(id)
-
-    def _withdraw_all(self, source_id: str) -> None:
-        with self.catalogue.draft(source_id) as draft:
-            if absent := draft.absent():
-                draft.publish(withdraw=absent)
-
-    def _harvesting(self, source_id: str) -> AbstractContextManager[object]:
-        try:
-            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=0)
-        except Timeout:
-            raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
-
-    def harvest(self, id: str, *, allow_removals: bool = False) -> HarvestReport:
-        from broker.orchestrator.harvest import harvest
-
-        self.state.sources.get(id)
-        with self._harvesting(id):
-            accessor = self._providers.of(self.state.sources.get(id)).accessor
-            report = harvest(accessor, self.catalogue, allow_removals=allow_removals)
-            self.state.harvests.put(id, report)
-            if not report.broken:
-                self.state.sources.change(id, lambda source: replace(source, harvested=report.finished))
-        return report
-
-    # Views
-
-    def add_view(self, path: str | os.PathLike[str]) -> View:
-        """Adds the view, or replaces the one with its id."""
-        view = read_view(Path(path))
-        if view.id in shipped_view_ids():
-            raise UsageError(f"the view {view.id} ships with hydrobroker; choose another id")
-        self.gate().search(view.where, limit=0)  # refuses a reference to a view that does not exist
-        if view.id in self._views_under(view.where):
-            raise UsageError(f"the view {view.id} would be defined by itself")
-        self.state.views.put(view.id, view)
-        return view
-
-    def _views_under(self, query: Query) -> set[str]:
-        named = {leaf.view for leaf in leaves(query) if isinstance(leaf, InView)}
-        return named.union(*(self._views_under(view.where) for name in named if (view := self.state.views.find(name))))
-
-    def remove_view(self, id: str) -> None:
-        if id in shipped_view_ids():
-            raise UsageError(f"the view {id} ships with hydrobroker, and cannot be removed")
-        self.state.views.get(id)
-        if users := [view.id for view in self.state.views.all().values() if InView(id) in leaves(view.where)]:
-            raise UsageError(f"the view {id} is used by {', '.join(users)}")
-        self._change_tokens(lambda caller: replace(caller, views=caller.views - {id}))
-        self.state.views.remove(id)
-
-    # Tokens
-
-    def add_token(
-        self, name: str, roles: Iterable[str] = (), views: Sequence[str] = (), sources: Sequence[str] = ()
-    ) -> str:
-        """The secret, which is not stored and cannot be shown again."""
-        roles = set(roles) | ({Role.READ} if views or sources or not roles else set())
-        if unknown := sorted(roles - set(Role)):
-            raise UsageError(f"{unknown[0]!r} is not a role; there are {', '.join(Role)}")
-        if any(caller.name == name for caller in self.state.tokens.all().values()):
-            raise UsageError(f"there is already a token {name!r}")
-        for view in set(views) - set(shipped_view_ids()):
-            self.state.views.get(view)
-        for source in sources:
-            self.state.sources.get(source)
-        secret = new_secret()
-        caller = Caller(
-            check_name(name, "token"),
-            frozenset(map(Role, roles)),
-            frozenset(views),
-            frozenset(sources),
-            datetime.now(UTC),
-        )
-        self.state.tokens.put(hashed(secret), caller)
-        return secret
-
-    def revoke_token(self, name_or_secret: str) -> None:
-        tokens = self.state.tokens.all()
-        found = [
-            key for key, caller in tokens.items() if caller.name == name_or_secret or key == hashed(name_or_secret)
-        ]
-        if not found:
-            raise NotFound("there is no such token")
-        self.state.tokens.remove(found[0])
-
-    def caller(self, secret: str) -> Caller:
-        """Who holds a token. WHOS's tokens pass as no token, so that its users change only the host."""
-        if not secret or secret.startswith("whos-"):
-            return ANYONE
-        if not (caller := self.state.tokens.find(hashed(secret))):
-            raise Unauthorised("the token is unknown or revoked")
-        return caller
-
-    def _change_tokens(self, change: Callable[[Caller], Caller]) -> None:
-        """A right ends with what it names, and does not pass to a later namesake."""
-        for key in self.state.tokens.all():
-            self.state.tokens.change(key, change)

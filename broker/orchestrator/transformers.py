@@ -27,7 +27,7 @@ def _harmonise(pieces: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
     parts: defaultdict[tuple[str, ...], list[TimeSeries]] = defaultdict(list)
     for piece in pieces:
         own = piece.record
-        parts[own.variable.basis, own.method, own.quality_level, own.origin].append(without_nodata(piece))
+        parts[own.variable.basis, own.method, own.quality_level, own.origin, own.variant].append(without_nodata(piece))
     if not parts:
         return [TimeSeries.of(record, dated=parse_duration(record.variable.interval).daily_or_longer)]
     return [_adopted(joined(each), record, key if len(parts) > 1 else ()).in_order() for key, each in parts.items()]

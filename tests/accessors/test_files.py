@@ -65,12 +65,6 @@ def test_files_that_name_no_station_are_not_taken_for_one_series(broker, tmp_pat
     assert harvested(broker, tmp_path / "in").records == 2
 
 
-def test_a_link_out_of_the_folder_is_not_followed(broker, tmp_path):
-    store(tmp_path / "in/a.xml", [gauge()])
-    (tmp_path / "in/b.xml").symlink_to(store(tmp_path / "secret.xml", [gauge("X9")]))
-    assert harvested(broker, tmp_path / "in").records == 1
-
-
 def test_a_url_is_harvested_and_fetched(broker):
     with http_server(lambda call: written([gauge("A"), gauge("B")], "netcdf")) as (url, _):
         assert harvested(broker, f"{url}/export?format=nc").records == 2

@@ -250,3 +250,10 @@ def test_a_token_comes_from_the_environment_and_is_never_shown(broker, provider,
     with pytest.raises(ProviderError, match=r"Token \*\*\* has"):
         broker.get(source="s")
     assert asked(calls[-1])[1]["authToken"] == "s3cr<t"
+
+
+def test_two_blocks_that_one_reply_declares_alike_are_both_kept(broker, provider):
+    first, second = (values(("2021-03-01T01:00:00Z", value)) for value in (1, 2))
+    provider[0]["GetValues"] = waterml1(f"{first}</values><values>{second}")
+    dataset = broker.get(source="s")
+    assert {dataset.river_discharge.item(), dataset.river_discharge_2.item()} == {1, 2}

@@ -202,6 +202,7 @@ def test_repeated_times_are_kept_unless_the_layout_is_forced_and_then_the_file_s
 def test_an_unknown_zone_is_marked_and_never_joined_with_utc(tmp_path, read):
     local = read(waterml1(values(("2021-03-05T08:00:00", 1))))
     assert "unknown zone" in converted(tmp_path, *local).time.comment
+    assert times(read((tmp_path / "out.nc").read_bytes(), timezone="+01:00")[0].time) == ["2021-03-05T07:00"]
     with pytest.raises(broker.UsageError, match="set timezone"):
         converted(tmp_path, *local, gauge(hourly=True))
 
@@ -231,3 +232,32 @@ def test_days_that_start_at_different_instants_share_their_date_and_keep_their_o
         "2021-03-01T09",
         "NaT",
     ]
+
+
+def test_a_flat_table_is_split_by_station_and_never_read_as_one_series(cf):
+    table = {
+        "time": ("row", [1.0, 1, 2], HOURS[2]),
+        "latitude": ("row", [5.0, 6, 5], {}),
+        "longitude": ("row", [1.0, 2, 1], {}),
+        "q": ("row", [10.0, 20, 30], {}),
+    }
+    found = cf(station=("row", ["a", "b", "a"], {}), **table)
+    assert [(each.record.station.code, each.record.station.latitude, *each.value) for each in found] == [
+        ("a", 5, 10, 30),
+        ("b", 6, 20),
+    ]
+    with pytest.raises(broker.BrokerError, match="position changes"):
+        cf(**table)
+
+
+def test_depths_at_one_place_are_not_taken_for_stations(cf):
+    found = cf(
+        time=HOURS,
+        lat=("lat", [5.0], {}),
+        lon=("lon", [1.0], {}),
+        depth=("depth", [0, 10], {"units": "m"}),
+        t=("time depth lat lon", np.arange(4.0).reshape(2, 2, 1, 1), {}),
+    )
+    assert [
+        (each.record.station.code, each.record.bbox[:2], each.record.variable.basis, *each.value) for each in found
+    ] == [("", (1, 5), "depth 0 m", 0, 2), ("", (1, 5), "depth 10 m", 1, 3)]

@@ -193,3 +193,27 @@ def test_equidistant_months_from_the_28th_stay_on_the_28th(read):
     metadata = "<w:baseTime>2021-02-28T12:00:00Z</w:baseTime><w:spacing>P1M</w:spacing>"
     (series,) = read(waterml2(*[(None, 1)] * 2, default=aggregate("Continuous"), metadata=metadata))
     assert times(series.time, "D") == ["2021-02-28", "2021-03-28"]
+
+
+def test_uneven_totals_run_from_stamp_to_stamp(read):
+    (series,) = read(
+        waterml2(*((f"2021-03-{day:02}T00:00:00Z", 1) for day in (1, 4, 9)), default=aggregate("TotalPrec"))
+    )
+    assert times(series.bounds, "D") == [
+        ["NaT", "2021-03-01"],
+        ["2021-03-01", "2021-03-04"],
+        ["2021-03-04", "2021-03-09"],
+    ]
+
+
+def test_a_few_samples_at_one_hour_are_not_taken_for_daily_values(read):
+    (series,) = read(
+        waterml1(values(("2021-03-01T10:00:00Z", 1), ("2021-03-11T10:00:00Z", 2)), "<dataType>Average</dataType>")
+    )
+    assert times(series.time) == ["2021-03-01T10:00", "2021-03-11T10:00"]
+
+
+def test_a_daily_value_with_no_declared_convention_keeps_its_date_and_says_how_it_was_stamped(read):
+    (series,) = read(waterml1(values(("2021-03-05T23:00:00+01:00", 1)), DAILY_MEAN))
+    assert (times(series.time, "D"), series.bounds) == (["2021-03-05"], None)
+    assert "2021-03-05T23:00" in series.history[0]

@@ -2,30 +2,12 @@ import io
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-import httpx
 import pandas as pd
 import pytest
 
-from broker.app import listen, server
 from broker.demo.agencies import hydrology
-from tests.support import gauge, http_server, values, waterml1, written
-
-
-@contextmanager
-def serving(broker):
-    running, listener = server(broker), listen("127.0.0.1", 0)
-    thread = threading.Thread(target=running.run, args=([listener],))
-    thread.start()
-    try:
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", trust_env=False, timeout=30
-        ) as client:
-            yield client
-    finally:
-        running.should_exit = True
-        thread.join()
+from tests.support import gauge, http_server, serving, values, waterml1, written
 
 
 @pytest.fixture(scope="module")

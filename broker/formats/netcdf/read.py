@@ -13,15 +13,17 @@ from netCDF4 import Dataset
 from netCDF4 import Variable as Array
 from numpy.typing import NDArray
 
-from broker.formats.clock import Stamps, label_of
+from broker.formats.clock import MINUTE, Stamps, zone_offsets
 from broker.formats.netcdf import library, own
 from broker.formats.netcdf.library import attribute, dimensions, is_text, is_time
-from broker.formats.netcdf.structure import data_variables, describe, is_grid, is_latitude, is_longitude, time_of
-from broker.formats.points import Columns, Status, assemble, located
+from broker.formats.netcdf.stations import find_stations
+from broker.formats.netcdf.structure import data_variables, describe, is_grid, time_of
+from broker.formats.periods import label_of
+from broker.formats.points import Columns, Status, assemble
 from broker.formats.qualifiers import CENSOR_CODES, quality_of
 from broker.model.errors import FormatError, Problem
 from broker.model.options import ReadOptions
-from broker.model.record import Station
+from broker.model.record import Statistic
 from broker.model.series import Bundle, Censored, Times, TimeSeries
 
 Cut = Callable[[Array, Callable[[Array], NDArray[Any]]], NDArray[Any]]
@@ -45,8 +47,7 @@ def read(path: Path, options: ReadOptions) -> Bundle:
 def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator[TimeSeries]:
     time = time_of(dataset, variable)
     assert time is not None
-    instance, samples, selections = _layout(dataset, variable, time)
-    stations = _stations(dataset, instance, len(selections))
+    instance, samples, selections, stations = find_stations(dataset, variable, time)
     others = [name for name in variable.dimensions if name not in (instance, samples)]
     bounds = dataset.variables.get(attribute(time, "bounds", "climatology"))
     unknown_zone = attribute(time, "time_zone") == "unknown"
@@ -69,7 +70,7 @@ def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator
             when, value = cut(time, times), cut(variable, library.numbers)
             edges = None if bounds is None else np.sort(cut(bounds, times), axis=-1)
             if f"{variable.name}_record" in dataset.variables:
-                yield from own.restore(dataset, variable, cut, when, edges)
+                yield from (_zoned(each, options.timezone) for each in own.restore(dataset, variable, cut, when, edges))
                 continue
             present = ~np.isnat(when)
             offset = np.full(present.sum(), np.nan if unknown_zone else clock(time)[1], np.float32)
@@ -83,90 +84,19 @@ def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator
             record = replace(base, station=station, variable=replace(base.variable, basis=level))
             columns = Columns(Stamps(when[present], offset), value[present], statuses, status[present])
             series = assemble(record, columns, options)
-            yield series if edges is None or not len(series) else _bounded(
-                series, when[present], edges[present], clock(time)[1]
-            )
+            if edges is not None and len(series) and base.variable.statistic is not Statistic.INSTANTANEOUS:
+                series = _bounded(series, when[present], edges[present], clock(time)[1])
+            yield series
 
 
-def _layout(dataset: Dataset, variable: Array, time: Array) -> tuple[str, str, list[Any]]:
-    """The station dimension, the sample dimension, and each station's rows along the latter."""
-    for each in dataset.variables.values():
-        if (samples := attribute(each, "sample_dimension")) in variable.dimensions:
-            sizes = np.nan_to_num(library.numbers(each)).astype(np.int64)
-            if (sizes < 0).any() or sizes.sum() > len(dataset.dimensions[samples]):
-                raise FormatError(f"the row sizes in {each.name} do not fit the dimension {samples}")
-            return (
-                each.dimensions[0],
-                samples,
-                [slice(end - size, end) for size, end in zip(sizes, sizes.cumsum(), strict=True)],
-            )
-        if (instance := attribute(each, "instance_dimension")) in dataset.dimensions and each.dimensions[
-            0
-        ] in variable.dimensions:
-            index, count = library.numbers(each), len(dataset.dimensions[instance])
-            if (index < 0).any() or (index >= count).any():
-                raise FormatError(f"{each.name} points outside the dimension {instance}")
-            order = np.argsort(index, kind="stable")
-            return (
-                instance,
-                each.dimensions[0],
-                np.split(order, np.searchsorted(index[order], np.arange(1, count + 1)))[:-1],
-            )
-    markers = [
-        dimensions(each)
-        for test in (_is_id, is_latitude, is_text)
-        for each in dataset.variables.values()
-        if test(each) and len(dimensions(each)) == 1
-    ]
-    candidates = [name for name in variable.dimensions if time.dimensions != (name,)]
-    marked = [name for (name,) in markers if name in candidates]
-    scalar_id = any(_is_id(each) and not dimensions(each) for each in dataset.variables.values())
-    instance = "" if scalar_id else next(iter(marked or candidates), "")
-    samples = next(name for name in time.dimensions if name != instance)
-    return instance, samples, [slice(None)] * (len(dataset.dimensions[instance]) if instance else 1)
-
-
-def _is_id(variable: Array) -> bool:
-    return attribute(variable, "cf_role") == "timeseries_id"
-
-
-def _stations(dataset: Dataset, instance: str, count: int) -> list[Station]:
-    facts = [each for each in dataset.variables.values() if dimensions(each) in ((), (instance,)) or each.size == 1]
-
-    def column(decode: Callable[[Array], NDArray[Any]], default: Any, *tests: Callable[[Array], object]) -> list[Any]:
-        found = next((each for test in tests for each in facts if test(each)), None)
-        return list(np.broadcast_to(default if found is None else decode(found).ravel(), count).tolist())
-
-    def named(pattern: str) -> Callable[[Array], object]:
-        return lambda each: any(
-            re.fullmatch(pattern, name, re.I) for name in (each.name, attribute(each, "standard_name"))
-        )
-
-    def metres(each: Array) -> bool:
-        return (
-            bool(named("(station_)?(elevation|altitude|alt)|surface_altitude")(each))
-            and attribute(each, "units") == "m"
-        )
-
-    names = column(
-        library.texts, "", lambda each: is_text(each) and named("(platform|station|site)_?(names?|info)|name")(each)
-    )
-    fallback = attribute(dataset, "station_id", "platform_id", "site_id") if count == 1 else ""
-    codes = column(
-        library.texts,
-        fallback,
-        _is_id,
-        named("((platform|station|site|gauge)_?)?(id|code|no|number)s?"),
-        lambda each: each.name == instance,
-    )
-    places = zip(*(column(library.numbers, np.nan, test) for test in (is_longitude, is_latitude, metres)), strict=True)
-    stations = []
-    for row, (code, name, (longitude, latitude, height)) in enumerate(zip(codes, names, places, strict=True)):
-        station = Station(code or name, name, elevation=None if np.isnan(height) else height)
-        if not station.code and count > 1:
-            station = replace(station, code=str(row))
-        stations.append(located(station, longitude, latitude) or station)
-    return stations
+def _zoned(series: TimeSeries, zone: str) -> TimeSeries:
+    """A series that we wrote in local time, once the operator knows its zone."""
+    if not (zone and series.local):
+        return series
+    lead = zone_offsets(series.time, zone, dates=False).astype(np.int64) * MINUTE
+    record = replace(series.record, station=replace(series.record.station, zone=zone))
+    bounds = None if series.bounds is None else series.bounds - lead[:, None]
+    return dataclasses.replace(series, record=record, time=series.time - lead, bounds=bounds, zoned=True).spanned()
 
 
 def _statuses(variable: Array, ancillary: list[Array], cut: Cut, size: int) -> tuple[list[Status], NDArray[np.int32]]:

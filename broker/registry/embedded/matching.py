@@ -69,8 +69,8 @@ class Matcher:
         mask = np.full(self._segment.size, bool(query_terms(words)))
         for word in words.split():
             terms = query_terms(word)
-            for term in terms:
-                mask &= self._segment.holding([where + term], prefix=word.endswith("*") and term is terms[-1])
+            for number, term in enumerate(terms, 1):
+                mask &= self._segment.holding([where + term], prefix=word.endswith("*") and number == len(terms))
         return mask
 
     def _in_box(self, box: Box, wholly: bool) -> Mask:
@@ -81,7 +81,7 @@ class Matcher:
             starts_in, ends_in, crosses = west >= box.west, east <= box.east, west > east
             if box.west > box.east:
                 return inside & np.where(crosses, starts_in & ends_in, starts_in | ends_in)
-            return inside & starts_in & ends_in & (True if box.east - box.west == 360 else ~crosses)
+            return inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses
         inside = (north >= box.south) & (south <= box.north)
         left, right, crosses = west <= box.east, east >= box.west, west > east
         if box.west > box.east:
