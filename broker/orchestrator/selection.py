@@ -78,14 +78,14 @@ def check_sources(gate: Gate, filters: Filters) -> None:
 def select(gate: Gate, ids: Sequence[str], filters: Filters) -> tuple[list[Record], list[Problem]]:
     """The records to fetch, and what was asked for but is not there."""
     check_sources(gate, filters)
+    if not (ids or filters.terms or filters.view):
+        raise UsageError("say which series to get: ids, a search or a filter")
+    # A catalogue's dates lag, so they never rule out a series or a station that was asked for by name.
+    query = filters.query(without="period" if ids or filters.station else "")
     if ids:
         gate.by_id(ids)
-        # A catalogue's dates lag, so they never rule out a record that was asked for by name.
-        query, gaps = all_of(named_filter("id", ids), filters.query(without="period")), []
-    elif filters.terms or filters.view:
-        query, gaps = filters.query(), gate.gaps(filters.query())
-    else:
-        raise UsageError("say which series to get: ids, a search or a filter")
+        query = all_of(named_filter("id", ids), query)
+    gaps = [] if ids else gate.gaps(query)
     most = gate.settings.max_series
     page = gate.search(query, limit=most)
     if page.total > most:
@@ -114,18 +114,8 @@ def _check_stations(gate: Gate, filters: Filters, records: list[Record]) -> list
         if not found:
             others = gate.search(named_filter("station", code), limit=20).records
             held = [
-                " ".join(
-                    filter(
-                        None,
-                        (
-                            each.variable.name,
-                            each.variable.statistic,
-                            each.variable.step,
-                            f"({each.start:%Y-%m-%d} to {each.end:%Y-%m-%d})" if each.start and each.end else "",
-                        ),
-                    )
-                )
-                for each in others
+                " ".join(filter(None, (each.name, each.statistic, each.step)))
+                for each in (other.variable for other in others)
             ]
             problems.append(
                 Problem(code, f"no such series; the station has {summarise(held, 10)}" if held else "no such station")

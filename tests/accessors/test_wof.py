@@ -1,6 +1,7 @@
 """The WaterOneFlow accessor, against recorded replies on a replay server and against generated ones."""
 
 import re
+from datetime import date, timedelta
 from urllib.parse import parse_qsl, urlsplit
 from xml.sax.saxutils import escape
 
@@ -133,8 +134,7 @@ def test_the_window_is_asked_with_a_margin_and_trimmed_here(broker, provider):
     replies, calls = provider
     hours = np.datetime64("2021-02-28T20:00:00") + np.arange(36) * np.timedelta64(1, "h")
     replies["GetValues"] = waterml1(values(*((f"{hour}Z", 1) for hour in hours[::-1])))
-    (record,) = broker.search()
-    got = times(broker.get(record.id, start="2021-03-01", end="2021-03-01").time)
+    got = times(broker.get(station="S1", start="2021-03-01", end="2021-03-01").time)
     assert (got[0], got[-1], len(got)) == ("2021-03-01T00:00", "2021-03-01T23:00", 24)
     assert asked(calls[-1])[1] | {"authToken": None} == {
         "location": "N:S1",
@@ -143,6 +143,14 @@ def test_the_window_is_asked_with_a_margin_and_trimmed_here(broker, provider):
         "endDate": "2021-03-03T00:00:00",
         "authToken": None,
     }
+
+
+def test_a_series_that_reported_lately_is_found_after_its_recorded_end(broker, provider):
+    today = date.today()
+    assert broker.search(start=today).total == 0
+    provider[0]["GetSites"] = listing(site("S1")).replace("2020-05-01", str(today - timedelta(days=8)))
+    broker.harvest("s")
+    assert broker.search(start=today).total == 1
 
 
 def test_without_dates_the_request_is_not_cut_at_the_catalogues(broker, provider):

@@ -62,7 +62,7 @@ def find_stations(dataset: Dataset, variable: Array, time: Array) -> Stations:
             return _contiguous(dataset, each)
         if attribute(each, "instance_dimension") in dataset.dimensions and each.dimensions[0] in variable.dimensions:
             return _indexed(dataset, each)
-    markers = [
+    markers: list[tuple[Any, ...]] = [
         (test, *dimensions(each))
         for test in (_has_role, _is_code, _is_name, is_latitude, is_text)
         for each in dataset.variables.values()

@@ -81,7 +81,7 @@ class Matcher:
             starts_in, ends_in, crosses = west >= box.west, east <= box.east, west > east
             if box.west > box.east:
                 return inside & np.where(crosses, starts_in & ends_in, starts_in | ends_in)
-            return inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses
+            return np.asarray(inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses)
         inside = (north >= box.south) & (south <= box.north)
         left, right, crosses = west <= box.east, east >= box.west, west > east
         if box.west > box.east:
