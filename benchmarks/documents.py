@@ -51,7 +51,7 @@ def waterml1(path: Path, count: int) -> Path:
     return path
 
 
-def waterml2(path: Path, count: int) -> Path:
+def waterml2(path: Path, count: int, all_flagged: bool = False) -> Path:
     flag = (
         '<wml2:metadata><wml2:TVPMeasurementMetadata><wml2:qualifier xlink:title="e"/>'
         "</wml2:TVPMeasurementMetadata></wml2:metadata>"
@@ -60,7 +60,7 @@ def waterml2(path: Path, count: int) -> Path:
         file.write(WATERML2_HEAD)
         file.writelines(
             f"<wml2:point><wml2:MeasurementTVP><wml2:time>{local}.000-07:00</wml2:time><wml2:value>{value}</wml2:value>"
-            f"{flag * estimated}</wml2:MeasurementTVP></wml2:point>\n"
+            f"{flag * (estimated or all_flagged)}</wml2:MeasurementTVP></wml2:point>\n"
             for local, _, value, estimated in _points(count)
         )
         file.write("</wml2:MeasurementTimeseries></om:result></om:OM_Observation>")

@@ -16,6 +16,7 @@ from broker.model.options import ReadOptions
 from broker.model.series import TimeSeries
 
 MILLION = 1_000_000
+PEER_SCRIPT = Path(__file__).with_name("peers.py")
 PEERS = Path(sys.prefix).with_name(".peers") / "bin" / "python"
 
 
@@ -28,7 +29,7 @@ def measure(folder: Path) -> None:
         large = run(HYDROBROKER, "convert", generate(source, 10 * MILLION), ours)
         for count in (1000, MILLION):
             own = run(HYDROBROKER, "convert", generate(source, count), ours, repeat=3)
-            other = run(PEERS, Path(__file__).with_name("peers.py"), peer, source, theirs)
+            other = run(PEERS, PEER_SCRIPT, peer, source, theirs)
             with xr.open_dataset(ours) as one, xr.open_dataset(theirs) as two:
                 assert np.array_equal(one.river_discharge[0], two.value)
                 assert np.array_equal(one.time, two.time)
@@ -43,6 +44,10 @@ def measure(folder: Path) -> None:
             "linear",
             growth < 11,
         )
+
+    flagged = documents.waterml2(folder / "flagged.xml", MILLION, all_flagged=True)
+    own, other = run(HYDROBROKER, "convert", flagged, ours), run(PEERS, PEER_SCRIPT, "OWSLib", flagged, theirs)
+    show("The same, 1M values with metadata on each", f"{own}; OWSLib {other}; {other.seconds / own.seconds:.1f}x")
 
     bundle = read_file(source, ReadOptions())
     for name, peer, write, goal in (("waterml2", "lxml", _with_lxml, 10), ("csv", "pandas", _with_pandas, 5)):

@@ -15,7 +15,7 @@ from broker.model.errors import UsageError
 DAY = 86400
 Moment = str | int | date | None
 
-_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-]?)(\d{1,2})(?::?(\d\d)(?::00)?|(\.\d+))?")
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-]?)(\d\d|\d(?!\d))(?::?([0-5]\d)(?::00)?|(\.\d+))?")
 _SHORT_DURATION = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]+?)s?")
 _SPANS = {
     name: span

@@ -79,6 +79,12 @@ def test_the_zone_comes_from_the_value_then_the_document_then_the_setting(read):
     assert utc(timezone="+09:00") == ["2022-06-30T15:30"]
 
 
+def test_an_explicit_utc_time_beats_a_stray_z_and_minutes_are_not_taken_for_an_offset(read):
+    (series,) = read(waterml1(values(("2022-07-01T00:30:00Z", 1, 'dateTimeUTC="2022-07-01T05:30:00Z"'))))
+    assert times(series.time) == ["2022-07-01T05:30"]
+    assert read(waterml1(values(("2022-07-01T00:30:00", 1, 'timeOffset="-300"'))))[0].local
+
+
 def test_a_standard_offset_is_not_applied_where_the_site_keeps_summer_time(read):
     document = waterml1(values(("2022-07-01T00:30:00", 1)), site=ZONE.format("true"))
     assert read(document)[0].local

@@ -85,10 +85,12 @@ def _drain(points: Points[Mark], values: list[Element]) -> None:
 
 
 def _stamps(written: list[str | None], utc: list[str | None], offsets: list[str | None]) -> Stamps:
-    """The offset comes from dateTime itself, else from dateTimeUTC, else from timeOffset."""
+    """The offset comes from dateTimeUTC, else from dateTime itself, else from timeOffset."""
     stamps = parse_stamps(written)
     minutes = {offset: offset_minutes(offset or "") for offset in set(offsets)}
-    offset = np.fromiter(map(minutes.__getitem__, offsets), np.float32)
+    offset = np.where(
+        np.isnan(stamps.offset), np.fromiter(map(minutes.__getitem__, offsets), np.float32), stamps.offset
+    )
     if any(utc):
         rows = np.arange(len(utc)) if all(utc) else np.flatnonzero(list(map(bool, utc)))
         universal = parse_stamps(list(filter(None, utc)))
@@ -96,7 +98,7 @@ def _stamps(written: list[str | None], utc: list[str | None], offsets: list[str 
         # Some servers fill dateTimeUTC with a copy of the local time, or with a placeholder.
         usable = (abs(lead) <= 15 * 60) & ((lead.round() != 0) | np.isnan(offset[rows]))
         offset[rows[usable]] = lead[usable].round()
-    return stamps._replace(offset=np.where(np.isnan(stamps.offset), offset, stamps.offset))
+    return stamps._replace(offset=offset)
 
 
 def _series(element: Element, block: Element, points: Points[Mark], options: ReadOptions) -> Iterator[TimeSeries]:

@@ -26,7 +26,7 @@ from broker.model.time import parse_duration
 
 _SERIES = ("measurementtimeseries", "timeseries")  # CUAHSI's servers kept the name from a draft
 _MAY_ACCUMULATE = (Statistic.UNKNOWN, Statistic.INSTANTANEOUS, Statistic.TOTAL)
-_NO_VALUE = Element("value")
+_NOTHING = Element("")
 _QUALITIES = {quality.name.lower(): quality for quality in Quality} | {"estimated": Quality.ESTIMATE}
 
 
@@ -93,7 +93,7 @@ def _drain(points: Points[Mark], batch: list[Element]) -> None:
     times = [pair.findtext(time_tag) for pair in pairs]
     if any(times):
         points.stamps.append(parse_stamps(times))
-    values = [_NO_VALUE if (value := pair.find(value_tag)) is None else value for pair in pairs]
+    values = [_NOTHING if (value := pair.find(value_tag)) is None else value for pair in pairs]
     if any(map(len, values)) or xml.local(pairs[0].tag) in ("time", "value"):
         raise FormatError("a point is not a time and a plain number")
     texts, units = [value.text for value in values], {}
@@ -101,17 +101,16 @@ def _drain(points: Points[Mark], batch: list[Element]) -> None:
         attributes = xml.simplify(values[row]).attrib
         texts[row] = None if attributes.get("nil") in ("true", "1") else texts[row]
         units[row] = attributes.get("uom", "")
-    metadata = [pair.find(metadata_tag) for pair in pairs]
+    metadata = [_NOTHING if (each := pair.find(metadata_tag)) is None else each for pair in pairs]
     keys: list[Hashable] = [
-        None if each is None else tuple([(part.tag, part.text, *part.items()) for part in each.iter()])
+        tuple([(part.tag, part.text, *part.items()) for fact in each[0] for part in fact.iter()]) if len(each) else ()
         for each in metadata
     ]
     for row, unit in units.items():
         keys[row] = (keys[row], unit)
 
     def mark_of(row: int) -> Mark:
-        own = metadata[row]
-        return _over(Mark(unit=units.get(row, "")), _mark(None if own is None else xml.simplify(own).find("*")))
+        return _over(Mark(unit=units.get(row, "")), _mark(xml.simplify(metadata[row]).find("*")))
 
     points.add(texts, keys, mark_of)
 

@@ -80,8 +80,8 @@ class Matcher:
             inside = (south >= box.south) & (north <= box.north)
             starts_in, ends_in, crosses = west >= box.west, east <= box.east, west > east
             if box.west > box.east:
-                return inside & np.where(crosses, starts_in & ends_in, starts_in | ends_in)
-            return np.asarray(inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses)
+                return inside & ((starts_in & ends_in) | (~crosses & (starts_in | ends_in)))
+            return inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses
         inside = (north >= box.south) & (south <= box.north)
         left, right, crosses = west <= box.east, east >= box.west, west > east
         if box.west > box.east:
@@ -97,7 +97,8 @@ class Matcher:
         shapely.prepare(polygon)
         rows = np.flatnonzero(self._in_box(Box(*polygon.bounds), False))
         west, south, east, north = (self._segment.column(side)[rows] for side in Box._fields)
-        hit = _points_in(polygon, west, south)
+        moved = np.append(True, (west[1:] != west[:-1]) | (south[1:] != south[:-1]))[: len(rows)]
+        hit = _points_in(polygon, west[moved], south[moved])[moved.cumsum() - 1]  # a station's rows are neighbours
         areas = np.flatnonzero(~hit & ((west != east) | (south != north)))
         west, south, east, north = west[areas], south[areas], east[areas], north[areas]
         for left, right in ((west, np.where(west > east, 180, east)), (np.where(west > east, -180, west), east)):
