@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar, get_args
 
@@ -24,6 +24,7 @@ K = TypeVar("K", bound=Hashable)
 
 _NUMBER = re.compile(r"([<>]?)=?\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re.ASCII)
 _LOCAL_NUMBER = re.compile(r"[<>]?[+−-]?[\d.,'’\s]*\d[\d.,'’\s]*([eE][+-]?\d+)?")
+_SIGNS = {"<": Censored.BELOW, ">": Censored.ABOVE}
 _BLANKS = {"", "nan", "null", "none", "n/a", "na", "-"}
 
 
@@ -118,9 +119,9 @@ def _parse_value(text: str) -> tuple[float, str]:
 
 
 def _with_word(status: Status, word: str) -> Status:
-    if word in ("<", ">"):
-        return status._replace(censored=Censored.BELOW if word == "<" else Censored.ABOVE)
-    return status._replace(flags=(*status.flags, word)) if word else status
+    """A `<` or `>` censors the value, whether it stood before the number or, as at the USGS, among the flags."""
+    sign = next((_SIGNS[each] for each in (word, *status.flags) if each in _SIGNS), status.censored)
+    return Status(status.quality, sign, status.flags if word in ("", *_SIGNS) else (*status.flags, word))
 
 
 def number(text: str) -> float | None:
@@ -143,20 +144,25 @@ def assemble(
     stamp: Stamp = "",
     usual_stamp: Stamp = "",
     nodata: Iterable[float] = (),
+    notes: Mapping[str, str] = {},
 ) -> TimeSeries:
-    """The last step of every reader: mask no-data codes, and settle the times."""
-    value = np.where(np.isin(columns.value, [*nodata, *options.nodata_codes()]), np.nan, columns.value)
-    stamps = columns.stamps
+    """The last step of every reader: mask no-data codes, and settle the times.
+
+    `notes` are the document's named texts. Where a broker wrote them, they hold its stamps and provenance.
+    """
+    stamps, own = columns.stamps, written_by_a_broker(notes)
+    if own:
+        stamp, usual_stamp = next((each for each in get_args(Stamp) if each == notes.get("stamp")), ""), ""
+        stamps = stamps._replace(date_only=stamps.date_only or notes.get("stamp") == "date")
     reading = on_station_clock(stamps, zone or options.timezone)
     timing = place(stamps, reading, record.variable, options.stamp or stamp, usual_stamp)
     unbounded = reading.clock[reading.clock != timing.time] if timing.dated and timing.bounds is None else ()
     quality, censored, flags = zip(*columns.statuses, strict=True)
     texts = [" ".join(dict.fromkeys("_".join(flag.split()) for flag in each if flag)) for each in flags]
-    station = replace(record.station, zone=reading.zone or record.station.zone)
-    return TimeSeries.of(
-        replace(record, station=station),
+    series = TimeSeries.of(
+        replace(record, station=replace(record.station, zone=reading.zone or record.station.zone)),
         timing.time,
-        value,
+        np.where(np.isin(columns.value, [*nodata, *options.nodata_codes()]), np.nan, columns.value),
         quality=np.array(quality, np.int8)[columns.status],
         censored=np.array(censored, np.int8)[columns.status],
         flags=pa.array(texts, pa.string()).take(columns.status),
@@ -165,25 +171,28 @@ def assemble(
         dated=timing.dated,
         history=tuple(f"labelled by the date of each stamp, such as {each.astype('M8[m]')}" for each in unbounded[:1]),
     ).spanned()
+    return _with_provenance(series, notes) if own else series
 
 
-def declared_stamp(facts: dict[str, str]) -> Stamp:
-    return next((stamp for stamp in get_args(Stamp) if stamp == facts.get("stamp")), "")
+def written_by_a_broker(notes: Mapping[str, str]) -> bool:
+    return notes.get("generator") == "hydrobroker"
 
 
-def with_provenance(series: TimeSeries, facts: dict[str, str]) -> TimeSeries:
-    """The inverse of TimeSeries.provenance, for documents that a broker wrote."""
-    record = series.record
+def _with_provenance(series: TimeSeries, notes: Mapping[str, str]) -> TimeSeries:
+    """The inverse of TimeSeries.provenance."""
     record = replace(
-        record,
-        source=facts.get("source", ""),
-        licence=facts.get("licence", record.licence),
-        attribution=facts.get("attribution", record.attribution),
+        series.record,
+        source=notes.get("source", ""),
+        licence=notes.get("licence", series.record.licence),
+        attribution=notes.get("attribution", series.record.attribution),
     )
-    retrieved = re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", facts.get("retrieved", ""))
+    try:
+        retrieved = datetime.fromisoformat(notes.get("retrieved", ""))
+    except ValueError:
+        retrieved = None
     return dataclasses.replace(
         series,
         record=record.identified(record.source) if record.source else record,
-        retrieved=datetime.fromisoformat(retrieved[0]) if retrieved else None,
-        history=tuple(filter(None, facts.get("history", "").split("; "))),
+        retrieved=retrieved,
+        history=tuple(filter(None, notes.get("history", "").split("; "))),
     )

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_TERMS = 2000
 MAX_WORDS = 64
+MAX_TEXT = 2000
 _BATCH = 5000
 
 
@@ -64,10 +65,10 @@ class Gate:
         def resolved(leaf: Query, through: tuple[str, ...] = ()) -> Query:
             nonlocal terms
             terms += 1
-            if terms > MAX_TERMS or (
-                isinstance(leaf, Text) and (len(leaf.words) > 2000 or len(leaf.words.split()) > MAX_WORDS)
-            ):
-                raise UsageError(f"a query has at most {MAX_TERMS} terms, and a text at most {MAX_WORDS} words")
+            if terms > MAX_TERMS:
+                raise UsageError(f"a query has at most {MAX_TERMS:,} terms")
+            if isinstance(leaf, Text) and (len(leaf.words) > MAX_TEXT or len(leaf.words.split()) > MAX_WORDS):
+                raise UsageError(f"a search has at most {MAX_WORDS} words and {MAX_TEXT:,} characters")
             if not isinstance(leaf, InView):
                 return expand(leaf)
             if leaf.view in through or len(through) > MAX_DEPTH:

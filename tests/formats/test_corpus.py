@@ -11,6 +11,7 @@ import xarray as xr
 import broker
 from broker.formats.base import read_file
 from broker.model.options import ReadOptions
+from broker.ontology.spelling import udunits
 from tests.support import CORPUS, cf_errors, schema_errors, value_files
 
 EXPECTED = value_files()
@@ -115,6 +116,14 @@ def test_waterml_is_valid_and_reads_back(corpus, name, format, tmp_path):
     broker.convert(corpus / name, tmp_path / "out.xml", format=format)
     assert schema_errors((tmp_path / "out.xml").read_bytes()) == []
     assert_totals([series.value for series in read_file(tmp_path / "out.xml", ReadOptions()).series], name)
+
+
+@each_file
+def test_units_are_the_expected_ones(corpus, read, name):
+    for series, expected in zip(read((corpus / name).read_bytes()), EXPECTED[name], strict=True):
+        if name != "waterml2/usbr-rwis.xml":
+            assert " or " not in series.record.variable.written_unit
+            assert series.record.variable.unit == (udunits(expected["unit"] or "") or series.record.variable.unit)
 
 
 def test_a_unit_that_contradicts_itself_blocks_conversion_until_it_is_decided(corpus):

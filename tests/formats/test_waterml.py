@@ -48,6 +48,11 @@ def test_an_attribute_on_only_some_values_stays_with_them(read):
     assert series.quality.tolist() == [Quality.UNKNOWN, Quality.ESTIMATE, Quality.UNKNOWN]
 
 
+def test_a_sign_among_the_qualifiers_censors_the_value(read):
+    (series,) = read(waterml1(values((T[0], 1, 'qualifiers="A &lt;"'), (T[1], 1, 'qualifiers="A"'))))
+    assert (series.censored.tolist(), series.flags.to_pylist()) == ([Censored.BELOW, 0], ["A <", "A"])
+
+
 def test_a_letter_means_a_quality_only_where_its_meaning_is_known(read):
     assert read(waterml1(values((T[0], 1, 'qualifiers="A"'))))[0].quality[0] == Quality.UNKNOWN
 

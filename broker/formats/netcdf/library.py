@@ -38,7 +38,7 @@ def opened(path: Path) -> Iterator[netCDF4.Dataset]:
             if dataset.disk_format == "NETCDF3":
                 _check_whole(dataset, path)
             yield dataset
-    except (OSError, RuntimeError, UnicodeDecodeError) as error:
+    except (OSError, RuntimeError, LookupError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FormatError(f"the NetCDF file is damaged or cut short ({reason})") from error
 
@@ -90,6 +90,8 @@ def texts(variable: netCDF4.Variable) -> NDArray[Any]:
 
 def numbers(variable: netCDF4.Variable) -> NDArray[np.float64]:
     """Unpacked values, with NaN for every kind of no-data code."""
+    if is_text(variable):
+        raise FormatError(f"the variable {variable.name} should hold numbers, and holds text")
     if variable.size > MAX_CELLS:
         raise FormatError(f"the variable {variable.name} has more than {MAX_CELLS:,} cells")
     variable.set_auto_mask(True)

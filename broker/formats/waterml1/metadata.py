@@ -77,6 +77,9 @@ def read_site(info: Element | None) -> Site:
 def read_variable(element: Element | None, values: Element | None = None) -> Variable:
     if element is None:
         raise FormatError("a series has no variable element")
+    unit_of_time = text(element, "timescale/unit/unitname", "timesupport/unit/unitname")
+    if text(values, "units/unittype") == "Time" or (unit_of_time and text(values, "units/unitname") == unit_of_time):
+        values = None  # some servers put the unit of the step where the unit of the values belongs
     names = [name for holder in (element, values) if holder is not None for name in _unit_names(holder)]
     option = first(element, "options/option[@name='Statistic']")
     usgs = USGS_STATISTICS.get(text(option, "@optioncode"), Statistic.UNKNOWN)

@@ -12,15 +12,17 @@ from msgspec.structs import replace
 
 from broker.formats import xml
 from broker.formats.clock import Stamps, offset_minutes, parse_stamps
-from broker.formats.points import NO_POINTS, Points, Status, assemble, declared_stamp, with_provenance
+from broker.formats.points import NO_POINTS, Points, Status, assemble
 from broker.formats.qualifiers import CENSOR_CODES, quality_of
 from broker.formats.waterml1.metadata import CITED, aliases, describe, nodata, notes, read_site, read_variable
 from broker.formats.xml import text
 from broker.model.errors import FormatError, Problem
 from broker.model.options import ReadOptions
 from broker.model.series import Bundle, Censored, Quality, TimeSeries
+from broker.model.time import parse_duration
 
-QUALITY_PREFIX = "quality."  # of the qualifier that carries the harmonised quality
+# The qualifiers in which our own documents carry the harmonised quality.
+QUALITY_TOKENS = {f"quality.{quality.name.lower()}": quality for quality in Quality}
 _LEVELS = {"raw data": Quality.UNCHECKED, "quality controlled data": Quality.GOOD}
 
 
@@ -112,56 +114,46 @@ def _series(element: Element, block: Element, points: Points[Mark], options: Rea
     usgs = text(info, "sitecode@agencycode") == "USGS" or site.station.network.startswith("NWIS")
 
     def interpret(mark: Mark) -> tuple[Part, Status]:
-        method, source, level = (each.code(code) for each, code in zip(cited.values(), mark[2:5], strict=True))
-        flags = [_unescape(flag) for flag in re.split(r"[\s,]+", mark.qualifiers or "") if flag]
-        quality = quality_of(flags, meanings, usgs=usgs)
-        if quality is Quality.UNKNOWN:
-            definition = text(cited["qualitycontrollevel"].elements.get(level), "definition", "") or level
-            quality = _LEVELS.get(definition.lower(), quality)
-        for each in Quality:
-            if QUALITY_PREFIX + each.name.lower() in flags:
-                flags.remove(QUALITY_PREFIX + each.name.lower())
-                quality = each
-        censor = (mark.censor or "").strip().lower()
-        flags += [] if censor in ("", "nc", "lt", "gt", "unknown") else [censor]
-        return (method, source, level, _depth(block, mark)), Status(
-            quality, CENSOR_CODES.get(censor, Censored.NO), tuple(flags)
-        )
+        codes = zip(cited.values(), (mark.method, mark.source, mark.level), strict=True)
+        method, source, level = (each.code(code) for each, code in codes)
+        definition = text(cited["qualitycontrollevel"].elements.get(level), "definition", "") or level
+        return (method, source, level, _depth(block, mark)), _status(mark, meanings, definition, usgs=usgs)
 
     # Where the site keeps summer time, its standard offset does not say what a bare clock reading means.
-    daily = variable.interval[:2] not in ("", "PT")
+    daily = parse_duration(variable.interval).daily_or_longer
     zone = site.station.zone if daily or not site.keeps_summer_time else ""
-    facts = notes(variable_element) if notes(variable_element).get("generator") == "hydrobroker" else {}
-    parts = list(points.split(interpret)) or [(interpret(Mark())[0], NO_POINTS)]
-    for (*codes, depth), columns in parts:
-        record = describe(
-            site.station,
-            replace(variable, basis="; ".join(filter(None, (variable.basis, depth)))),
-            *(each.elements.get(code) for each, code in zip(cited.values(), codes, strict=True)),
-        )
+    for (*codes, depth), columns in list(points.split(interpret)) or [(interpret(Mark())[0], NO_POINTS)]:
+        code_of = dict(zip(CITED, codes, strict=True))
+        elements = {name: cited[name].elements.get(code) for name, code in code_of.items()}
+        measured = replace(variable, basis="; ".join(filter(None, (variable.basis, depth))))
         record = replace(
-            record,
-            method=codes[0],
-            origin=codes[1],
-            quality_level=codes[2],
+            describe(site.station, measured, *elements.values()),
+            **{CITED[name]: code for name, code in code_of.items()},
             warnings=(site.position_error,) if site.position_error else (),
-            access={
-                name: "\n".join(aliases(each.elements.get(code), name) or (code,))
-                for (name, each), code in zip(cited.items(), codes, strict=True)
-            },
+            access={name: "\n".join(aliases(elements[name], name) or [code]) for name, code in code_of.items()},
         )
-        series = assemble(
+        yield assemble(
             record,
-            columns._replace(stamps=columns.stamps._replace(date_only=True))
-            if facts.get("stamp") == "date"
-            else columns,
+            columns,
             options,
             zone=zone,
-            stamp=declared_stamp(facts),
-            usual_stamp="" if facts else "start",
+            usual_stamp="start",
             nodata=nodata(variable_element),
+            notes=notes(variable_element),
         )
-        yield with_provenance(series, facts) if facts else series
+
+
+def _status(mark: Mark, meanings: dict[str, str], level: str, *, usgs: bool) -> Status:
+    tokens = [_unescape(token) for token in re.split(r"[\s,]+", mark.qualifiers or "") if token]
+    flags = [token for token in tokens if token not in QUALITY_TOKENS]
+    quality = quality_of(flags, meanings, usgs=usgs)
+    if quality is Quality.UNKNOWN:
+        quality = _LEVELS.get(level.lower(), quality)
+    quality = next((QUALITY_TOKENS[token] for token in tokens if token in QUALITY_TOKENS), quality)
+    censor = (mark.censor or "").strip().lower()
+    if censor not in ("", "nc", "lt", "gt", "unknown"):
+        flags.append(censor)
+    return Status(quality, CENSOR_CODES.get(censor, Censored.NO), tuple(flags))
 
 
 class _Cited:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from broker.formats import render
 from broker.formats.clock import offset_minutes
-from broker.formats.waterml1.read import QUALITY_PREFIX
+from broker.formats.waterml1.read import QUALITY_TOKENS
 from broker.model.errors import FormatError
 from broker.model.record import Statistic
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, period_length
@@ -27,6 +27,7 @@ _DATA_TYPES = {
 }
 # With the codes of CUAHSI's list of units.
 _TIME_UNITS = (("day", "d", 104, DAY), ("hour", "hr", 103, 3600), ("minute", "min", 102, 60), ("second", "s", 100, 1))
+_TOKEN_OF = {quality: token for token, quality in QUALITY_TOKENS.items()}
 _CENSOR_CODES = {Censored.NO: "nc", Censored.BELOW: "lt", Censored.ABOVE: "gt"}
 
 
@@ -68,7 +69,7 @@ def write(bundle: Bundle) -> Iterator[bytes]:
         flags = {flag for flags in series.flags.unique().to_pylist() for flag in flags.split()}
         qualifiers = {_token(flag): f"The provider's flag {flag}" for flag in sorted(flags)}
         for quality in map(Quality, np.unique(series.quality)):
-            qualifiers[QUALITY_PREFIX + quality.name.lower()] = f"Harmonised quality: {quality.name.lower()}"
+            qualifiers[_TOKEN_OF[quality]] = f"Harmonised quality: {quality.name.lower()}"
         yield render.xml_bytes(template.series_tail(record, qualifiers))
     yield b"</timeSeriesResponse>\n"
 
@@ -112,7 +113,7 @@ def _decimals(value: NDArray[np.float64]) -> pa.Array:
 def _status(quality: Quality, censored: Censored, flags: list[str]) -> str:
     tokens = [_token(flag) for flag in flags]
     if quality is not Quality.MISSING:
-        tokens.append(QUALITY_PREFIX + quality.name.lower())
+        tokens.append(_TOKEN_OF[quality])
     qualifiers = f' qualifiers="{" ".join(tokens)}"' if tokens else ""
     return f'{qualifiers} censorCode="{_CENSOR_CODES[censored]}"'
 

@@ -14,19 +14,20 @@ from msgspec.structs import replace
 from broker.formats import xml
 from broker.formats.clock import Stamps, parse_stamps
 from broker.formats.interpolation import parse_interpolation
-from broker.formats.points import NO_POINTS, Points, Status, assemble, declared_stamp, number, with_provenance
+from broker.formats.points import NO_POINTS, Points, Status, assemble, number, written_by_a_broker
 from broker.formats.qualifiers import quality_of
 from broker.formats.waterml2.metadata import Document, check_axis_order, describe, duration, last_segment, parameters
 from broker.formats.xml import text
 from broker.model.errors import FormatError, Problem
 from broker.model.options import ReadOptions, Stamp
-from broker.model.record import Statistic
+from broker.model.record import Statistic, Variable
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, shifted
 from broker.model.time import parse_duration
 
 _SERIES = ("measurementtimeseries", "timeseries")  # CUAHSI's servers kept the name from a draft
 _MAY_ACCUMULATE = (Statistic.UNKNOWN, Statistic.INSTANTANEOUS, Statistic.TOTAL)
 _NOTHING = Element("")
+_CENSORING = {"below|less|^lt$": Censored.BELOW, "above|greater|^gt$": Censored.ABOVE}
 _QUALITIES = {quality.name.lower(): quality for quality in Quality} | {"estimated": Quality.ESTIMATE}
 
 
@@ -158,62 +159,59 @@ def _series(
         raise FormatError("a value has no time")
     usgs = any("usgs.gov" in text(observation, path) for path in ("observedproperty@href", "procedure//parameter@href"))
     named = parameters(observation, document.target(observation.find("procedure")))
-    facts = named if named.get("generator") == "hydrobroker" else {}
+    own = written_by_a_broker(named)
     intervals: set[str] = set()
 
-    def interpret(own: Mark) -> tuple[Part, Status]:
-        mark = _over(own, default)
+    def interpret(written: Mark) -> tuple[Part, Status]:
+        mark = _over(written, default)
         intervals.add(duration(mark.interval))
-        implied = Quality.UNKNOWN if facts else quality_of(mark.qualifiers, {}, usgs=usgs)
-        quality = _QUALITIES.get(mark.quality.lower())
-        below, above = (
-            re.search(words, mark.censored, re.IGNORECASE) for words in ("below|less|^lt$", "above|greater|^gt$")
-        )
-        flags = (
-            *mark.qualifiers,
-            *mark.remarks,
-            "" if quality else mark.quality,
-            "" if below or above else mark.censored,
-        )
-        status = Status(
-            quality or implied, Censored.BELOW if below else Censored.ABOVE if above else Censored.NO, flags
-        )
-        title = own.unit_title if own.unit else default.unit_title
-        # A number is a server's own code, and a code cannot hold the spaces that its title may have.
-        titled = mark.unit.isdigit() or mark.unit in (re.sub("[ :]", mask, title) for mask in "._")
-        unit = title if title and titled else re.sub("^urn:.*:", "", mark.unit)
-        return Part(unit, *parse_interpolation(mark.interpolation)), status
+        implied = Quality.UNKNOWN if own else quality_of(mark.qualifiers, {}, usgs=usgs)
+        unit = _unit(written if written.unit else default)
+        return Part(unit, *parse_interpolation(mark.interpolation)), _status(mark, implied)
 
+    point = document.target(observation.find("featureofinterest"))
+    summer_time = point is not None and point.find("daylightsavingtimezone") is not None
     for part, columns in list(points.split(interpret)) or [(interpret(Mark())[0], NO_POINTS)]:
-        variable = record.variable
-        # A statistic that is spelled out beats "Continuous", which some servers print on everything.
-        statistic = part.statistic if part.statistic.aggregates else variable.statistic or part.statistic
-        if text(element, "metadata/*/cumulative") in ("true", "1") and statistic in _MAY_ACCUMULATE:
-            statistic = Statistic.CUMULATIVE
         interval = next(iter(intervals)) if len(intervals) == 1 else ""
-        if variable.step and xml.first(element, "metadata/*/startanchorpoint", "metadata/*/endanchorpoint") is not None:
-            interval = variable.step  # the anchor shows that periods run from point to point
-        mentions = (*variable.unit_mentions, default.unit_title if part.unit == default.unit else "")
-        variable = replace(
-            variable,
-            written_unit=part.unit,
-            unit_mentions=tuple(mention for mention in mentions if mention not in ("", part.unit)),
-            statistic=statistic,
-            interval=interval or variable.interval or ("P1D" if usgs and statistic.aggregates else ""),
-        )
-        point = document.target(observation.find("featureofinterest"))
-        summer_time = point is not None and point.find("daylightsavingtimezone") is not None
+        variable = _variable(record.variable, element, part, interval, usgs=usgs)
+        if part.unit == default.unit and default.unit_title not in ("", part.unit):
+            variable = replace(variable, unit_mentions=(*variable.unit_mentions, default.unit_title))
         series = assemble(
             replace(record, variable=variable),
             columns,
             options,
             zone="" if summer_time else record.station.zone,
-            stamp=part.stamp or declared_stamp(facts),
+            stamp=part.stamp,
             nodata=[code for code in [number(named.get("nodatavalue", ""))] if code is not None],
+            notes=named,
         )
-        if not options.axis_order and not facts:
-            series = dataclasses.replace(series, record=check_axis_order(series.record))
-        yield with_provenance(series, facts) if facts else series
+        trusted = own or options.axis_order
+        yield series if trusted else dataclasses.replace(series, record=check_axis_order(series.record))
+
+
+def _unit(mark: Mark) -> str:
+    # A number is a server's own code, and a code cannot hold the spaces that its title may have.
+    titled = mark.unit.isdigit() or mark.unit in (re.sub("[ :]", mask, mark.unit_title) for mask in "._")
+    return mark.unit_title if mark.unit_title and titled else re.sub("^urn:.*:", "", mark.unit)
+
+
+def _status(mark: Mark, implied: Quality) -> Status:
+    """A quality or a reason for censoring that is not the standard's stays as a flag."""
+    quality = _QUALITIES.get(mark.quality.lower())
+    censored = next((side for words, side in _CENSORING.items() if re.search(words, mark.censored, re.I)), Censored.NO)
+    unknown = ("" if quality else mark.quality, "" if censored else mark.censored)
+    return Status(quality or implied, censored, (*mark.qualifiers, *mark.remarks, *unknown))
+
+
+def _variable(variable: Variable, element: Element, part: Part, interval: str, *, usgs: bool) -> Variable:
+    # A statistic that is spelled out beats "Continuous", which some servers print on everything.
+    statistic = part.statistic if part.statistic.aggregates else variable.statistic or part.statistic
+    if text(element, "metadata/*/cumulative") in ("true", "1") and statistic in _MAY_ACCUMULATE:
+        statistic = Statistic.CUMULATIVE
+    if variable.step and xml.first(element, "metadata/*/startanchorpoint", "metadata/*/endanchorpoint") is not None:
+        interval = variable.step  # the anchor shows that periods run from point to point
+    interval = interval or variable.interval or ("P1D" if usgs and statistic.aggregates else "")
+    return replace(variable, written_unit=part.unit, statistic=statistic, interval=interval)
 
 
 def _over(own: Mark, default: Mark) -> Mark:
