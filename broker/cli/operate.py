@@ -88,7 +88,7 @@ def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool 
     if not ids:
         raise UsageError("there is no source yet; add one with `hydrobroker source add`")
     broken, partial = 0, False
-    pool = ThreadPoolExecutor(4)
+    pool = ThreadPoolExecutor(4)  # not in a `with`, which would make Ctrl-C wait for every provider
     for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals)) for id in ids]:
         try:
             report = future.result()
@@ -168,11 +168,10 @@ def add_token(name: str, roles: tuple[str, ...], views: tuple[str, ...], sources
     broker = open_broker()
     secret = broker.add_token(name, roles, views, sources)
     click.echo(secret)
+    holder = broker.caller(secret)
     for view in views:
-        if (
-            hidden := broker.gate(view).search(limit=0).total
-            - broker.gate(view, broker.caller(secret)).search(limit=0).total
-        ):
+        hidden = broker.gate(view).search(limit=0).total - broker.gate(view, holder).search(limit=0).total
+        if hidden:
             tell(f"warning: {count(hidden, 'record')} of {view} are in private sources that --source does not name")
 
 

@@ -46,7 +46,7 @@ def parse_stamps(texts: Sequence[str | None]) -> Stamps:
 
 
 def _parse_regular(strings: pa.Array) -> Stamps:
-    """Plain ISO 8601, all with an offset or all without. It is twenty times quicker than going one by one."""
+    """Plain ISO 8601, all with an offset or all without. Arrow parses the whole batch at once."""
 
     def cast(texts: pa.Array, zone: str | None = None) -> Times:
         return np.asarray(texts.cast(pa.timestamp("us", zone)).view(pa.int64())).view("M8[us]")

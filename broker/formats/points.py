@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Generic, NamedTuple, TypeVar, get_args
+from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -84,9 +84,7 @@ class Points(Generic[M]):
         if len(parts) == 1:
             yield next(iter(parts)), Columns(stamps, value, statuses, code)
             return
-        part = np.array(part_of_code)[code]
-        groups = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
-        for key, rows in zip(parts, groups, strict=True):
+        for key, rows in zip(parts, grouped_rows(np.array(part_of_code)[code], len(parts)), strict=True):
             used, status_codes = np.unique(code[rows], return_inverse=True)
             yield key, Columns(
                 stamps.take(rows), value[rows], [statuses[i] for i in used], status_codes.astype(np.int32)
@@ -94,6 +92,12 @@ class Points(Generic[M]):
 
 
 NO_POINTS = Columns(concat_stamps([]), np.array([]), [Status()], np.array([], np.int32))
+
+
+def grouped_rows(group: NDArray[Any], count: int) -> list[NDArray[np.intp]]:
+    """The rows of each of the groups 0 to `count - 1`, in their order."""
+    order = np.argsort(group, kind="stable")
+    return np.split(order, np.searchsorted(group[order], np.arange(1, count + 1)))[:-1]
 
 
 def _parse_values(texts: Sequence[str | None]) -> tuple[NDArray[np.float64], Sequence[str]]:

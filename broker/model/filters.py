@@ -16,7 +16,7 @@ def named_filter(name: str, value: Any) -> Query:
     if name == "bbox":
         return InBox(Box.parse(value))
     if name not in _FILTERS:
-        raise UsageError(f"{name!r} is not a filter; there are {', '.join(sorted([*_FILTERS, 'bbox']))}")
+        raise UsageError(f"{name!r} is not a filter; there are {', '.join(FILTER_NAMES)}")
     values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(each, str) and each.strip() for each in values):
         # A code that was read as a number has already lost its leading zeros.
@@ -51,3 +51,4 @@ _FILTERS: dict[str, Callable[[tuple[str, ...]], Query]] = {
     "step": _checked(Field.STEP, lambda text: str(parse_duration(text)), "a duration such as 1D"),
     "interval": _checked(Field.INTERVAL, lambda text: str(parse_duration(text)), "a duration such as 1D"),
 }
+FILTER_NAMES = sorted([*_FILTERS, "bbox"])

@@ -62,8 +62,8 @@ def gather(
     try:
         for record, future in zip(records, futures, strict=True):
             try:
-                series += future.result()
-                values += sum(map(len, future.result()))
+                series += (fetched := future.result())
+                values += sum(map(len, fetched))
             except BrokerError as error:
                 problems.append(Problem(f"{record.id} ({record.title})", str(error)))
                 errors.append(error)

@@ -12,7 +12,7 @@ import yaml
 from msgspec import Struct
 
 from broker.model.errors import UsageError
-from broker.model.filters import named_filter
+from broker.model.filters import FILTER_NAMES, named_filter
 from broker.model.query import EVERYTHING, And, InView, Not, Or, Query, Text, all_of
 from broker.model.source import check_name
 from broker.model.time import Period
@@ -20,10 +20,7 @@ from broker.model.time import Period
 MAX_DEPTH = 20
 MAX_TERMS = 1000
 _COMPOSED_FILTERS = {"source": "source", "country": "country", "observedPropertyURI": "variable", "online-id": "id"}
-_KEYS = (
-    *("all", "any", "not", "view", "text", "within", "period", "bbox", "country", "id", "institution"),
-    *("interval", "kind", "source", "station", "statistic", "step", "variable"),
-)
+_KEYS = ("all", "any", "not", "view", "text", "within", "period", *FILTER_NAMES)
 
 
 class View(Struct, frozen=True):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from broker.formats.netcdf import library
 from broker.formats.netcdf.library import attribute, dimensions, is_text
 from broker.formats.netcdf.structure import is_latitude, is_longitude
-from broker.formats.points import located
+from broker.formats.points import grouped_rows, located
 from broker.model.errors import FormatError
 from broker.model.record import Station
 
@@ -96,7 +96,7 @@ def _indexed(dataset: Dataset, owners: Array) -> Stations:
     if (index < 0).any() or (index >= count).any():
         raise FormatError(f"{owners.name} points outside the dimension {instance}")
     return Stations(
-        instance, owners.dimensions[0], _groups(index, count), _describe(dataset, instance, np.arange(count))
+        instance, owners.dimensions[0], grouped_rows(index, count), _describe(dataset, instance, np.arange(count))
     )
 
 
@@ -106,12 +106,7 @@ def _flat(dataset: Dataset, samples: str, test: Test) -> Stations:
     _, firsts, index = np.unique(library.texts(column), return_index=True, return_inverse=True)
     if test is is_latitude and len(firsts) > 1:
         raise FormatError("the position changes from value to value, and no variable names a station")
-    return Stations("", samples, _groups(index, len(firsts)), _describe(dataset, samples, firsts))
-
-
-def _groups(index: NDArray[Any], count: int) -> list[Any]:
-    order = np.argsort(index, kind="stable")
-    return np.split(order, np.searchsorted(index[order], np.arange(1, count + 1)))[:-1]
+    return Stations("", samples, grouped_rows(index, len(firsts)), _describe(dataset, samples, firsts))
 
 
 def _describe(dataset: Dataset, dimension: str, rows: NDArray[np.intp]) -> list[Station]:
