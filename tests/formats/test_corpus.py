@@ -79,6 +79,27 @@ def test_csv_and_parquet_hold_every_point(corpus, name, tmp_path):
 
 
 @each_file
+def test_converted_files_hold_the_times_that_were_read(corpus, name, tmp_path):
+    """The first test ties those to the expected times."""
+    found = [series for series in read_file(corpus / name, ReadOptions()).series if len(series)]
+    broker.convert(corpus / name, tmp_path / "out.csv")
+    table = pd.read_csv(tmp_path / "out.csv")
+    for series, (_, rows) in zip(found, table.groupby("series", sort=False), strict=True):
+        assert set(rows.time.str.endswith("Z")) == {series.zoned and not series.dated}
+        np.testing.assert_array_equal(rows.time.str.removesuffix("Z").to_numpy().astype("M8[us]"), series.time)
+        if series.bounds is not None:
+            np.testing.assert_array_equal(
+                rows.end.str.removesuffix("Z").to_numpy().astype("M8[us]"), series.bounds[:, 1]
+            )
+
+    broker.convert(corpus / name, tmp_path / "out.nc")
+    with xr.open_dataset(tmp_path / "out.nc", decode_times=False) as dataset:
+        ticks = 1 if dataset.time.units.startswith("microseconds") else 1e6
+        written = set((dataset.time.values * ticks).astype(np.int64).tolist())
+    assert written == {time for series in found for time in series.time.astype(np.int64).tolist()}
+
+
+@each_file
 def test_json_holds_every_point(corpus, name, tmp_path):
     broker.convert(corpus / name, tmp_path / "out.json")
     members = json.loads((tmp_path / "out.json").read_bytes())["member"]
