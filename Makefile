@@ -16,7 +16,7 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-test .peers/installed
+bench: .venv/installed-test .peers/installed .pycsw/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
@@ -36,6 +36,13 @@ $(BIN)/python:
 	.peers/bin/python $(PIP) appdirs==1.4.4 beautifulsoup4==4.12.2 future==0.18.3 geojson==3.0.1 \
 		suds-community==1.1.2 isodate lxml netCDF4 owslib pandas requests xarray
 	.peers/bin/python $(PIP) --no-deps ulmo==0.8.8
+	touch $@
+
+# pycsw needs older libraries than ours.
+.pycsw/installed:
+	$(PYTHON) -m venv .pycsw
+	.pycsw/bin/python -m pip install --quiet --disable-pip-version-check pycsw==2.6.1 owslib==0.28.1 click==8.1.3 \
+		SQLAlchemy==1.4.48 lxml==4.9.2 shapely==2.0.1 pyproj==3.6.0 psycopg2-binary==2.9.6 gunicorn==20.1.0
 	touch $@
 
 # After changing the dependencies: install every extra into a new .venv, then run this.

@@ -4,9 +4,12 @@ import logging
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 import anyio
 import fastapi
@@ -17,13 +20,15 @@ from msgspec import json
 
 from broker import plugins
 from broker.model.errors import BrokerError, NotFound, UsageError
+from broker.model.source import VIA
 from broker.orchestrator.broker import Broker
-from broker.profilers.base import Profiler, Request, Response, json_error
+from broker.profilers.base import Profiler, Protocol, Request, Response, json_error, status_of
 
 WHOS_PREFIX = "/gs-service/services/essi"
 MAX_BODY = 10 << 20
 WAITING_THREADS = 256
 _CHUNK = 1 << 18
+_HOST = re.compile(r"([A-Za-z0-9._-]{1,255}|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?")
 
 log = logging.getLogger("hydrobroker")
 
@@ -50,45 +55,53 @@ def parse_route(path: str) -> Route:
 def create_app(broker: Broker) -> fastapi.FastAPI:
     app = fastapi.FastAPI(openapi_url=None)
     # Tokens never travel in cookies, so another site's script can read only what anyone can.
-    app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_headers=["Authorization"], expose_headers=["*"])
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=["*"],
+        allow_methods=["GET", "POST"],
+        allow_headers=["Authorization", "SOAPAction"],
+        expose_headers=["*"],
+    )
     profilers: dict[str, Profiler] = {name: plugins.load("profilers", name) for name in plugins.names("profilers")}
     waiting: list[anyio.CapacityLimiter] = []  # it can be made only inside the event loop
 
-    def answer(request: fastapi.Request, body: bytes) -> Response | Callable[[], Response]:
-        route = parse_route(request.scope["path"])
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        token = (
-            request.query_params.get("token") or route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
-        )
-        gate = broker.gate(route.view, broker.caller(token))
+    def answer(route: Route, request: Request, headers: Mapping[str, str]) -> Response | Callable[[], Any]:
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        token = route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
+        via = tuple(re.findall(r"[0-9a-f]{16}|\*", headers.get(VIA, "")))
+        gate = broker.gate(route.view, broker.caller(token), via)
         if not route.service:
             views = [{"id": view.id, "title": view.title, "description": view.description} for view in gate.views()]
             return Response(json.encode({"name": "hydrobroker", "services": list(profilers), "views": views}))
         if route.service not in profilers:
             raise NotFound(f"there is no such service; there are {', '.join(profilers)}")
-        parameters = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
-        return profilers[route.service](Request(request.method, route.rest, parameters, body), gate)
+        serve = partial(profilers[route.service], request, gate)
+        return serve if gate.live_sources() else serve()
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     @app.api_route("/{path:path}", methods=["GET", "HEAD", "POST", "PUT", "DELETE"])
-    async def dispatch(request: fastapi.Request) -> fastapi.Response:
+    async def dispatch(incoming: fastapi.Request) -> fastapi.Response:
         started = time.perf_counter()
         waiting[:] = waiting or [anyio.CapacityLimiter(WAITING_THREADS)]
+        route, request = _addressed(incoming, broker.settings.public_url)
         try:
-            body = await _body(request.stream())
-            reply = await anyio.to_thread.run_sync(lambda: _primed(answer(request, body)))
-            if callable(later := reply):
-                reply = await anyio.to_thread.run_sync(lambda: _primed(later()), limiter=waiting[0])
+            request = replace(request, body=await _body(incoming.stream()))
+            reply: Response | Callable[[], Any] = partial(answer, route, request, incoming.headers)
+            limiter = None
+            while callable(step := reply):
+                reply = await anyio.to_thread.run_sync(_primed, step, limiter=limiter)
+                limiter = waiting[0]
         except BrokerError as error:
-            reply = json_error(error)
-            if reply.status == 500:
+            profiler = profilers.get(route.service)
+            reply = profiler.refuse(error, request) if isinstance(profiler, Protocol) else json_error(error)
+            if status_of(error) == 500:
                 log.error("%s", error)
         assert isinstance(reply, Response)
         log.info(
-            "%s %r %d %.0f ms", request.method, masked(request), reply.status, 1000 * (time.perf_counter() - started)
+            "%s %r %d %.0f ms", request.method, masked(incoming), reply.status, 1000 * (time.perf_counter() - started)
         )
         headers = {"Content-Type": reply.media_type, "X-Content-Type-Options": "nosniff", **reply.headers}
         if isinstance(reply.body, bytes):
@@ -96,6 +109,25 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         return StreamingResponse(iter(reply.body), reply.status, headers)
 
     return app
+
+
+def _addressed(incoming: fastapi.Request, public_url: str) -> tuple[Route, Request]:
+    """Where a request goes, and the address under which its caller sees the broker."""
+    path, headers = incoming.scope["path"], incoming.headers
+    if root := public_url.rstrip("/"):
+        prefix = unquote(urlsplit(root).path)  # which a proxy may or may not have taken away
+        path = path.removeprefix(prefix) if path.startswith(f"{prefix}/") or path == prefix else path
+    else:
+        scheme = "https" if headers.get("x-forwarded-proto", "").startswith("https") else incoming.scope["scheme"]
+        host = headers.get("host", "")
+        root = f"{scheme}://{host if _HOST.fullmatch(host) else 'localhost'}"
+    route = parse_route(path)
+    route = route._replace(token=incoming.query_params.get("token") or route.token)
+    root += WHOS_PREFIX * path.startswith(WHOS_PREFIX)
+    token = f"/token/{quote(route.token, safe='')}" if route.token else ""
+    view = f"/view/{quote(route.view, safe='(),:/')}" if route.view else ""
+    parameters = [(name, value) for name, value in incoming.query_params.multi_items() if name != "token"]
+    return route, Request(incoming.method, route.rest, parameters, b"", root + token + view, root + view)
 
 
 def masked(request: fastapi.Request) -> str:
@@ -115,9 +147,9 @@ async def _body(stream: AsyncIterator[bytes]) -> bytes:
     return bytes(body)
 
 
-def _primed(reply: Response | Callable[[], Response]) -> Response | Callable[[], Response]:
-    """With its first chunk made, so that an error is a whole reply and a short body needs no stream."""
-    if callable(reply) or isinstance(reply.body, bytes):
+def _primed(step: Callable[[], Response | Callable[[], Any]]) -> Response | Callable[[], Any]:
+    """Its reply with the first chunk made, so that an error is a whole reply and a short body needs no stream."""
+    if callable(reply := step()) or isinstance(reply.body, bytes):
         return reply
     chunks = _gathered(reply.body)
     first = next(chunks)

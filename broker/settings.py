@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from platformdirs import user_data_path
@@ -17,9 +17,16 @@ Positive = Annotated[int, Meta(gt=0)]
 class Settings(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
+    public_url: Annotated[str, Meta(pattern=r"^(https?://[^\s/?#@]+[^\s?#]*)?$")] = ""
+    title: str = "hydrobroker"
+    organisation: str = "The operator of this broker"
+    admin_email: Annotated[str, Meta(pattern=r"^[^\s@]+@[^\s@.]+(\.[^\s@.]+)+$")] = "nobody@example.invalid"
+    centre_id: Annotated[str, Meta(pattern=r"^[a-z0-9]+(-[a-z0-9_]+)+$")] = "xx-hydrobroker-test"
+    data_policy: Literal["core", "recommended"] = "recommended"
     allowed_hosts: tuple[str, ...] = ()
     timeout: Annotated[float, Meta(gt=0)] = 60  # seconds of silence from a provider
     deadline: Annotated[float, Meta(gt=0)] = 900  # seconds for one whole reply
+    live_deadline: Annotated[float, Meta(gt=0, le=600)] = 5  # seconds for all live sources together
     retries: Annotated[int, Meta(ge=0)] = 2
     max_download_mb: Positive = 4096
     max_series: Positive = 20_000  # in one request

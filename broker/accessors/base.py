@@ -2,20 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta
 
 from broker.accessors.transport import Connection
 from broker.model.countries import country_code
 from broker.model.errors import Problem, UsageError
+from broker.model.fields import Sort
 from broker.model.options import ReadOptions
-from broker.model.record import Entry, Record
-from broker.model.series import TimeSeries
+from broker.model.query import Query
+from broker.model.record import WIGOS_ID, Entry, Record, Withdrawal
+from broker.model.source import Bookmark
 from broker.model.time import Period
 
 if TYPE_CHECKING:
     import xarray
+
+    from broker.model.series import TimeSeries
+
+Listed = Entry | Problem | Withdrawal
 
 
 class SourceOptions(ReadOptions, frozen=True, kw_only=True):
@@ -27,11 +33,17 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
     country: str = ""
     language: str = ""
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 6
+    wigos_issuer: str = ""  # the first three parts of the WIGOS identifiers of its stations
+    wmo_region: Literal[
+        "", "africa", "antarctica", "asia", "europe", "northCentralAmericaCaribbean", "southAmerica", "southWestPacific"
+    ] = ""
 
     def check(self) -> None:
         super().check()
         if self.country and not country_code(self.country):
             raise UsageError(f"{self.country!r} is not a country; use an ISO 3166 code or an English name")
+        if self.wigos_issuer and not WIGOS_ID.fullmatch(f"{self.wigos_issuer}-0"):
+            raise UsageError(f"wigos_issuer is 0-ISSUER-ISSUE, such as 0-250-1, not {self.wigos_issuer!r}")
 
 
 Options = TypeVar("Options", bound=SourceOptions)
@@ -51,14 +63,19 @@ class Accessor(ABC, Generic[Options]):
         return Connection.checked(url)
 
     @abstractmethod
-    def harvest(self) -> Iterator[Entry | Problem]:
+    def harvest(self) -> Iterator[Listed | Bookmark]:
         """Every record, identified for this source, and a Problem for each input that failed.
 
         A Problem's item is one of the `inputs` of the records that it affects, and those stay as they were.
+        With no item, it says that the list is not whole. A Bookmark at the end makes the next harvest try `changes`.
         """
 
+    def changes(self, bookmark: Bookmark) -> Iterator[Listed | Bookmark] | None:
+        """Like `harvest`, but only what has changed or gone since. None if a whole list is needed."""
+        return None
+
     @abstractmethod
-    def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
+    def fetch(self, record: Record, period: Period) -> Sequence["TimeSeries"]:
         """The record's values as the provider gives them: at least those in the period, and perhaps more.
 
         It is one series, unless the values turn out to be of several depths or methods. With no values it
@@ -67,3 +84,34 @@ class Accessor(ABC, Generic[Options]):
 
     def fetch_grid(self, record: Record, period: Period) -> "xarray.Dataset":
         raise UsageError(f"the source {self.source} serves no grids")
+
+
+class Asking(NamedTuple):
+    deadline: float  # on the monotonic clock
+    via: tuple[str, ...]  # the brokers that the search has passed, this one last
+
+
+class LivePage(NamedTuple):
+    total: int | None
+    items: list[Listed]
+    next: int | None  # the offset of the following page
+    partial: bool = False
+
+
+class LiveAccessor(ABC):
+    """An accessor that can also be asked at search time, if its options have a `mode` of `live`."""
+
+    @abstractmethod
+    def prepare(self, asking: Asking) -> None:
+        """Learn what `sendable` needs to know of the provider. It is called before every request."""
+
+    @abstractmethod
+    def sendable(self, query: Query) -> tuple[Query, bool]:
+        """A query that `search` takes and that matches at least as much, and whether it matches no more.
+
+        Where not all of an And can be kept, its first parts are preferred.
+        """
+
+    @abstractmethod
+    def search(self, query: Query, order: Sequence[Sort], offset: int, limit: int, asking: Asking) -> LivePage:
+        """It may give fewer records than the limit."""

@@ -1,4 +1,4 @@
-"""A folder, a file or a URL in any format that the broker reads."""
+"""A folder, a file or a URL of values or of metadata, in any format that the broker reads."""
 
 import threading
 import time
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
 from broker.accessors.transport import Connection, is_url
+from broker.formats import metadata, tree, xml
 from broker.formats.base import as_piece, folder_files, read_file
 from broker.formats.netcdf import is_netcdf
 from broker.model.errors import BrokerError, FormatError, Problem, ProviderError, UsageError
@@ -39,7 +40,7 @@ class _Read(NamedTuple):
 class Files(Accessor[SourceOptions]):
     def __init__(self, source: str, url: str, options: SourceOptions, connection: Connection) -> None:
         super().__init__(source, url, options, connection)
-        self._lock = threading.Lock()
+        self._root, self._lock = Path(url), threading.Lock()
         self._kept: dict[str, _Read] = {}
 
     @classmethod
@@ -55,8 +56,12 @@ class Files(Accessor[SourceOptions]):
         pieces: defaultdict[str, list[Record]] = defaultdict(list)
         for name in self._names():
             try:
-                with self._file(name) as path:
-                    records, problems = self._describe(name, path)
+                with self._file(name) as path, path.open("rb") as file:
+                    head = file.read(xml.CHUNK)
+                    if metadata.is_metadata(head):
+                        yield from self._metadata(name, head + file.read(metadata.MAX_DOCUMENT))
+                        continue
+                    records, problems = self._describe(name, path, is_netcdf(head))
             except BrokerError as error:
                 records, problems = [], [Problem(name, str(error))]
             yield from (Problem(name, problem.reason) for problem in problems)
@@ -72,10 +77,20 @@ class Files(Accessor[SourceOptions]):
             )
             yield Entry(whole, msgspec.json.encode(records[-1]))
 
-    def _describe(self, name: str, path: Path) -> tuple[list[Record], list[Problem]]:
+    def _metadata(self, name: str, document: bytes) -> Iterator[Entry | Problem]:
+        if len(document) > metadata.MAX_DOCUMENT:
+            raise FormatError(f"a metadata file is at most {metadata.MAX_DOCUMENT >> 20} MB")
+        root = tree.parse(document, self.options.encoding)
+        if not (found := list(metadata.entries(root, self.source, self.options, name, document))):
+            raise FormatError(f"it holds no record in {metadata.STANDARDS}")
+        for each in found:
+            if isinstance(each, Entry):
+                yield Entry(replace(each.record, inputs=(*each.record.inputs, name)), each.original)
+            elif isinstance(each, Problem):
+                yield Problem(each.item, f"{each.reason}, in {name}")
+
+    def _describe(self, name: str, path: Path, netcdf: bool) -> tuple[list[Record], list[Problem]]:
         records: list[Record] = []
-        with path.open("rb") as file:
-            netcdf = is_netcdf(file.read(8))
         if netcdf:
             from broker.formats.netcdf.grid import grid_records
 
@@ -126,16 +141,15 @@ class Files(Accessor[SourceOptions]):
         return kept
 
     def _names(self) -> list[str]:
-        root = Path(self.url)
+        root = self._root
         if is_url(self.url):
             return [urlsplit(self.url).path.rpartition("/")[2] or "the file"]
         if not root.exists():
             raise ProviderError("the file or folder is gone")
-        return [path.relative_to(root).as_posix() for path in folder_files(root)] if root.is_dir() else [root.name]
+        return folder_files(root, metadata.is_metadata) if root.is_dir() else [root.name]
 
     def _path(self, name: str) -> Path:
-        root = Path(self.url)
-        return root / name if root.is_dir() else root
+        return self._root / name if self._root.is_dir() else self._root
 
     @contextmanager
     def _file(self, name: str) -> Iterator[Path]:

@@ -61,46 +61,59 @@ class Connection:
 
     @contextmanager
     def request(
-        self, url: str, *, params: Mapping[str, str] = {}, body: bytes | None = None, headers: Mapping[str, str] = {}
+        self,
+        url: str,
+        *,
+        params: Mapping[str, str] = {},
+        body: bytes | None = None,
+        headers: Mapping[str, str] = {},
+        until: float | None = None,
     ) -> Iterator[Reply]:
-        """GET, or POST with a body. Status 400 and 500 are handed back, as their body may explain them."""
+        """GET, or POST with a body. Status 400 and 500 are handed back, as their body may explain them.
+
+        With `until`, a time on the monotonic clock, there is one try and it ends by then.
+        """
         try:
             target = httpx.URL(url).copy_merge_params(params) if params else httpx.URL(url)
         except httpx.InvalidURL as error:
             raise ProviderError(f"the provider gave a bad address: {error}") from error
+        retries = 0 if until else self._settings.retries
         with TemporaryDirectory() as folder:
             path = Path(folder, "reply")
-            for attempt in range(self._settings.retries + 1):
+            for attempt in range(retries + 1):
                 try:
                     with self._slots:
-                        self._await_quota(target)
-                        status = self._follow(target, body, headers, path)
+                        self._await_quota(target, 0 if until else MAX_WAIT)
+                        status = self._follow(target, body, headers, path, until)
                     break
                 except _Passing as error:
-                    if attempt == self._settings.retries:
+                    if attempt == retries:
                         raise ProviderError(f"{target.host} {error}") from error.__cause__
                     time.sleep(0.25 * 2**attempt)
             yield Reply(path, status)
 
-    def _await_quota(self, url: httpx.URL) -> None:
+    def _await_quota(self, url: httpx.URL, patience: float) -> None:
         while (wait := self._quiet_until - time.monotonic()) > 0:
-            if wait > MAX_WAIT:
+            if wait > patience:
                 raise ProviderError(f"{url.host} asks for no more requests in the next {wait:.0f} s")
             time.sleep(wait)
 
-    def _follow(self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str], path: Path) -> int:
+    def _follow(
+        self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str], path: Path, until: float | None
+    ) -> int:
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 self._check_allowed(url)
-                with self._client.stream(
-                    "GET" if body is None else "POST", url, content=body, headers=headers
-                ) as response:
+                timeout = httpx.Timeout(max(until - time.monotonic(), 0.001)) if until else self._client.timeout
+                method = "GET" if body is None else "POST"
+                with self._client.stream(method, url, content=body, headers=headers, timeout=timeout) as response:
                     if not response.has_redirect_location:
-                        return self._receive(response, path)
+                        return self._receive(response, path, until)
                     url = url.join(response.headers["Location"])
                     body = None if response.status_code == 303 else body
         except httpx.ReadTimeout as error:
-            raise ProviderError(f"{url.host} was silent for {self._settings.timeout:g} s") from error
+            silence = "until the deadline" if until else f"for {self._settings.timeout:g} s"
+            raise ProviderError(f"{url.host} was silent {silence}") from error
         except (httpx.RequestError, httpx.InvalidURL) as error:
             raise _Passing(f"could not be reached or broke off ({error or type(error).__name__})") from error
         raise ProviderError(f"{url.host} redirects more than {MAX_REDIRECTS} times")
@@ -115,7 +128,7 @@ class Connection:
                 f"the provider points to {url.scheme}://{url.netloc.decode()}, which is not in allowed_hosts"
             )
 
-    def _receive(self, response: httpx.Response, path: Path) -> int:
+    def _receive(self, response: httpx.Response, path: Path, until: float | None) -> int:
         status, host = response.status_code, response.url.host
         answered = f"answered HTTP {status} {response.reason_phrase}".strip()
         if status in _PASSING:
@@ -124,19 +137,27 @@ class Connection:
             raise _Passing(answered)
         if not response.is_success and status not in (400, 500):
             raise ProviderError(f"{host} {answered}")
-        cap, deadline = self._settings.max_download_mb, time.monotonic() + self._settings.deadline
+        cap, deadline = self._settings.max_download_mb, until or time.monotonic() + self._settings.deadline
         with path.open("wb") as file:
             for chunk in response.iter_bytes():
                 file.write(chunk)
                 if file.tell() > cap << 20:
                     raise ProviderError(f"{host} sent more than max_download_mb ({cap} MB)")
                 if time.monotonic() > deadline:
-                    raise ProviderError(f"{host} took longer than the deadline ({self._settings.deadline:g} s)")
+                    length = "" if until else f" ({self._settings.deadline:g} s)"
+                    raise ProviderError(f"{host} took longer than the deadline{length}")
         return status
 
 
 def is_url(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
+
+
+def without_parameters(url: str, *names: str) -> str:
+    """People paste the address of a request where that of its service is wanted. Names are in lower case."""
+    parsed = httpx.URL(url)
+    kept = httpx.QueryParams([each for each in parsed.params.multi_items() if each[0].lower() not in names])
+    return url.partition("?")[0] + f"?{kept}" * bool(kept)
 
 
 def _retry_after(header: str) -> float:

@@ -80,6 +80,9 @@ def show(found: "Search") -> None:
     sources = ", ".join(f"{source} {number:,}" for source, number in answer["facets"]["source"].items())
     shown = f"{len(records):,} of " if len(records) < answer["total"] else ""
     click.echo(f"{shown}{count(answer['total'], 'record')}" + f" ({sources})" * bool(sources))
+    for each in answer["sources"]:
+        if each["status"] == "answered":
+            click.echo(f"Asked live: {each['id']}" + " (its records are left out of the count)" * (not each["counted"]))
     if concepts := answer["concepts"]:
         click.echo(f"Also searched for: {', '.join(concept['name'] for concept in concepts)}")
     if not answer["sources"] and not answer["total"]:

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.common import Exit, count, home_option, open_broker, settings_option, table, tell, tell_all
+from broker.cli.common import Exit, count, home_option, open_broker, plain, settings_option, table, tell, tell_all
 
 if TYPE_CHECKING:
+    from broker.model.source import HarvestReport, Source
     from broker.orchestrator.broker import Broker
+
+MAX_FAILURES = 100
 
 
 @click.group()
@@ -20,15 +23,19 @@ def source() -> None:
 
 @source.command("add")
 @click.argument("id")
-@click.option("--type", required=True, metavar="TYPE", help="wof (WaterOneFlow) or files.")
+@click.option("--type", required=True, metavar="TYPE", help="wof (WaterOneFlow), files, csw or oaipmh.")
 @click.option("--url", required=True, metavar="URL_OR_FOLDER")
 @click.option("--private", is_flag=True, help="Serve it only to tokens that name it.")
 @settings_option
 @home_option
 def add_source(id: str, type: str, url: str, private: bool, settings: dict[str, str]) -> None:
     """Register a provider."""
-    open_broker().add_source(id, type, url, private=private, settings=settings)
-    click.echo(f"Added {id}. Next: hydrobroker harvest {id}")
+    added = open_broker().add_source(id, type, url, private=private, settings=settings)
+    click.echo(f"Added {id}. {_next_step(added)}")
+
+
+def _next_step(source: "Source") -> str:
+    return "It is asked at each search." if source.live else f"Next: hydrobroker harvest {source.id}"
 
 
 @source.command("set")
@@ -37,8 +44,7 @@ def add_source(id: str, type: str, url: str, private: bool, settings: dict[str, 
 @home_option
 def change_source(id: str, settings: dict[str, str]) -> None:
     """Change a source's settings. An empty value takes one away."""
-    open_broker().change_source(id, settings)
-    click.echo(f"Changed {id}. Next: hydrobroker harvest {id}")
+    click.echo(f"Changed {id}. {_next_step(open_broker().change_source(id, settings))}")
 
 
 @source.command("list")
@@ -48,16 +54,50 @@ def list_sources() -> None:
     state = open_broker().state
     reports = state.harvests.all()
 
-    def last_harvest(id: str) -> tuple[object, ...]:
-        if not (report := reports.get(id)):
-            return 0, "never"
+    def last_harvest(source: "Source") -> tuple[object, ...]:
+        if not (report := reports.get(source.id)):
+            return (None, "asked live") if source.live else (0, "never")
         outcome = "failed" if report.broken else count(len(report.problems), "problem") if report.problems else "whole"
         return report.records, f"{report.finished:%Y-%m-%d %H:%MZ} {outcome}"
 
     rows = (
-        (id, each.type, _access(each.private), *last_harvest(id), each.url) for id, each in state.sources.all().items()
+        (id, each.type, _access(each.private), *last_harvest(each), each.url)
+        for id, each in state.sources.all().items()
     )
     table(("ID", "TYPE", "ACCESS", "RECORDS", "LAST HARVEST", "URL"), rows)
+
+
+@source.command("report")
+@click.argument("id")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@home_option
+def show_report(id: str, as_json: bool) -> None:
+    """Show the last harvest's report, to pass on to the provider."""
+    import json
+
+    import msgspec
+
+    from broker.model.errors import NotFound
+
+    state = open_broker().state
+    url = state.sources.get(id).url
+    if not (report := state.harvests.find(id)):
+        raise NotFound(f"the source {id} has not been harvested")
+    notes = {"problems": report.problems, "warnings": report.warnings}
+    if as_json:
+        listed = {kind: [note._asdict() for note in each] for kind, each in notes.items()}
+        click.echo(json.dumps(msgspec.to_builtins(report) | {"url": url} | listed, ensure_ascii=False, indent=2))
+        return
+    click.echo(f"Harvest of {url}, from {report.started:%Y-%m-%d %H:%M:%SZ} to {report.finished:%H:%M:%SZ}")
+    click.echo(_outcome(report))
+    for kind, each in notes.items():
+        click.echo("".join([f"\n{kind.title()}\n" * bool(each), *(f"- {plain(note)}\n" for note in each)]), nl=False)
+
+
+def _outcome(report: "HarvestReport") -> str:
+    changes = f"{report.added:,} added, {report.changed:,} changed, {report.withdrawn:,} withdrawn"
+    failures = f"; {len(report.problems):,} failed" if report.problems else ""
+    return f"{count(report.records, 'record')} ({changes}{'; only changes were listed' * report.incremental}){failures}"
 
 
 @source.command("remove")
@@ -72,24 +112,27 @@ def remove_source(id: str) -> None:
 @click.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--allow-removals", is_flag=True, help="Withdraw records even if most of a source's are gone.")
+@click.option("--full", is_flag=True, help="List everything, even where only changes could be.")
 @home_option
-def harvest(ids: tuple[str, ...], allow_removals: bool) -> None:
+def harvest(ids: tuple[str, ...], allow_removals: bool, full: bool) -> None:
     """Read the sources' metadata into the catalogue [all sources]."""
-    sys.exit(harvest_all(open_broker(), ids, allow_removals))
+    sys.exit(harvest_all(open_broker(), ids, allow_removals, full))
 
 
-def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool = False) -> int:
+def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool = False, full: bool = False) -> int:
     """The exit status."""
     from concurrent.futures import ThreadPoolExecutor
 
     from broker.model.errors import BrokerError, UsageError
 
-    ids = [broker.state.sources.get(id).id for id in dict.fromkeys(ids)] or list(broker.state.sources.all())
-    if not ids:
+    sources = list(map(broker.state.sources.get, dict.fromkeys(ids))) or list(broker.state.sources.all().values())
+    if not sources:
         raise UsageError("there is no source yet; add one with `hydrobroker source add`")
+    click.echo("".join(f"{each.id}: asked live, so not harvested\n" for each in sources if each.live), nl=False)
+    ids = [each.id for each in sources if not each.live]
     broken, partial = 0, False
     pool = ThreadPoolExecutor(4)  # not in a `with`, which would make Ctrl-C wait for every provider
-    for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals)) for id in ids]:
+    for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals, full=full)) for id in ids]:
         try:
             report = future.result()
         except BrokerError as error:
@@ -97,14 +140,14 @@ def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool 
             broken += 1
             continue
         if not report.broken:
-            changes = f"{report.added:,} added, {report.changed:,} changed, {report.withdrawn:,} withdrawn"
-            failures = f"; {len(report.problems):,} failed" if report.problems else ""
-            click.echo(f"{id}: {count(report.records, 'record')} ({changes}){failures}")
+            click.echo(f"{id}: {_outcome(report)}")
         tell_all(f"{id}: warning", report.warnings)
-        tell_all(f"{id}: failed", report.problems, None)
+        tell_all(f"{id}: failed", report.problems, MAX_FAILURES)
+        if len(report.problems) > MAX_FAILURES:
+            tell(f"{id}: `hydrobroker source report {id}` lists them all")
         broken += report.broken
         partial |= bool(report.problems)
-    return Exit.BROKEN if broken == len(ids) else Exit.PARTIAL if broken or partial else 0
+    return Exit.BROKEN if ids and broken == len(ids) else Exit.PARTIAL if broken or partial else 0
 
 
 @click.group()

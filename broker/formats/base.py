@@ -1,5 +1,6 @@
 """What a format plug-in is, and how the right one is found."""
 
+import os
 import re
 import secrets
 from collections import Counter
@@ -106,25 +107,32 @@ def as_piece(series: TimeSeries, file: str, source: str | None = None) -> TimeSe
     return replace(series, record=record.identified(record.source if source is None else source))
 
 
-def folder_files(folder: Path) -> list[Path]:
-    """The files below a folder that could hold data, oldest first. Hidden ones are left out."""
-    suffixes = {suffix for each in formats().values() if each.read for suffix in each.suffixes}
-    files = [
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and (path.suffix.lower() in suffixes or _recognised(path))
-    ]
-    return sorted(files, key=lambda path: (path.stat().st_mtime, path))
+def folder_files(folder: Path, also: Callable[[bytes], bool] = lambda head: False) -> list[str]:
+    """The files below a folder that could hold data, or whose start `also` accepts.
 
+    They are named from the folder, oldest first. Hidden ones are left out.
+    """
+    readable = [each for each in formats().values() if each.read]
+    suffixes = tuple(suffix for each in readable for suffix in each.suffixes)
 
-def _recognised(path: Path) -> bool:
+    def recognised(path: Path) -> bool:
+        with path.open("rb") as file:
+            head = file.read(xml.CHUNK)
+        return also(head) or any(each.recognises(head) for each in readable if each.recognises)
+
+    def walk(below: str) -> Iterator[tuple[float, str]]:
+        for entry in list(os.scandir(folder / below)):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(f"{below}{entry.name}/")
+            elif entry.is_file() and (entry.name.lower().endswith(suffixes) or recognised(Path(entry))):
+                yield entry.stat().st_mtime, below + entry.name
+
     try:
-        reader_of(path)
-    except FormatError:
-        return False
-    return True
+        return [name for _, name in sorted(walk(""))]
+    except OSError as error:
+        raise FormatError(f"{Path(error.filename).name} cannot be read ({error.strerror})") from error
 
 
 def check_writable(path: Path) -> None:

@@ -1,6 +1,6 @@
 """OM-JSON (OGC 15-100r1), in the shape that WHOS's clients read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC
 from typing import Any
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from broker.formats import render
 from broker.formats.base import Format
 from broker.formats.features import feature, observation
-from broker.model.errors import Problem
+from broker.model.errors import partial_notice
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, period_length
 
 _QUALITIES = "http://www.opengis.net/def/waterml/2.0/quality"
@@ -22,11 +22,7 @@ def write(bundle: Bundle) -> Iterator[bytes]:
     for index, series in enumerate(bundle.series):
         yield b"," if index else b""
         yield from with_points(series, {"featureOfInterest": feature(series.record)})
-    yield b"]," + json.encode({"completed": True} | partial(bundle.problems))[1:]
-
-
-def partial(problems: Sequence[Problem]) -> dict[str, Any]:
-    return {"partial": True, "problems": list(map(str, problems))} if problems else {}
+    yield b"]," + json.encode({"completed": True} | partial_notice(bundle.problems))[1:]
 
 
 def with_points(series: TimeSeries, extra: dict[str, Any], *, dates_as_instants: bool = False) -> Iterator[bytes]:

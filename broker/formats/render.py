@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -17,10 +17,13 @@ from broker.model.time import offset_text
 
 BATCH = 1 << 16
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_PATH = r"(?:[\w.~!$&'()*+,;=:@/?-]++|%[0-9A-Fa-f]{2})*+"
+_HOST = r"//(?:[\w.~:-]+@)?(?:[\w.~-]*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?(?![^/?#])"
+_URL = re.compile(rf"(?:[A-Za-z][A-Za-z0-9+.-]*:|(?![^/?#]*:))(?:{_HOST}|(?!//)){_PATH}(?:#{_PATH})?", re.ASCII)
 
 
 @cache
-def macros(package: str) -> Any:
+def macros(package: str, name: str = "template") -> Any:
     """The macros of a package's template. Everything that they print is escaped."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -31,13 +34,21 @@ def macros(package: str) -> Any:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    environment.filters["uri"] = _uri
-    return environment.get_template("template.jinja").module
+    environment.filters |= {"uri": _uri, "url": valid_url, "decimal": partial(np.format_float_positional, trim="0")}
+    return environment.get_template(f"{name}.jinja").module
 
 
 def _uri(code: str) -> str:
     """A code as an xs:anyURI, which unquoting restores."""
     return quote(code, safe=":/?=&#" if re.fullmatch(r"(https?://[\w.-]+/|urn:)[^#]*#?[^#]*", code, re.ASCII) else "")
+
+
+def valid_url(url: str) -> str:
+    """An address as an xs:anyURI, however its provider wrote it. One that is valid stays as it is."""
+    if _URL.fullmatch(url):
+        return url
+    quoted = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", url), safe="%/:?#@!$&'()*+,;=")
+    return quoted if _URL.fullmatch(quoted) else quote(url, safe="")
 
 
 def xml_bytes(markup: str) -> bytes:

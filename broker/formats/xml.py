@@ -73,13 +73,27 @@ def _survey(head: bytes | str, encoding: str = "") -> tuple[list[str], str]:
     return names, "".join(texts).lstrip() if _escapes() else ""
 
 
-def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
-    """The chunks of the document itself, and the encoding to read them in."""
-    with path.open("rb") as file:
-        head = file.read(CHUNK)
+def root_name(head: bytes) -> str:
+    """The local name of a document's root, which is far quicker to find than its outline."""
+
+    def start(name: str, attributes: object) -> None:
+        raise StopIteration(name.rpartition(":")[2].lower())
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    try:
+        parser.Parse(head.lstrip())
+    except StopIteration as found:
+        return str(found.value)
+    except (expat.ExpatError, ValueError, LookupError):
+        pass
+    return ""
+
+
+def check_head(head: bytes, encoding: str) -> tuple[list[str], str]:
+    """Refuse what is not a document to read. Gives its first names, and the start of an escaped payload."""
     names, escaped = _survey(head, encoding)
-    inner = _survey(escaped)[0]
-    if "!subset" in names + inner:
+    if "!subset" in names + _survey(escaped)[0]:
         raise FormatError("XML with a DTD is refused")
     if not head.strip():
         raise FormatError("the document is empty")
@@ -88,6 +102,14 @@ def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
         raise Fault("it is an HTML page, not data" + (f": {_brief(title[1])!r}" if title else ""))
     if not names and (len(head) == CHUNK or b"<" not in head.lstrip()[:4]):
         raise FormatError("it is not XML, or not in the encoding that it declares")
+    return names, escaped
+
+
+def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
+    """The chunks of the document itself, and the encoding to read them in."""
+    with path.open("rb") as file:
+        head = file.read(CHUNK)
+    names, escaped = check_head(head, encoding)
 
     def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
@@ -165,7 +187,7 @@ def parse(
         raise FormatError(f"the XML's encoding cannot be read ({error}); save it as UTF-8") from error
     sweep(root, False, 0)
     simplify(root)
-    _raise_fault(root)
+    raise_fault(root)
     return root
 
 
@@ -178,7 +200,7 @@ def simplify(tree: Element) -> Element:
     return tree
 
 
-def _raise_fault(root: Element) -> None:
+def raise_fault(root: Element) -> None:
     paths = (
         "envelope/body/fault",
         "fault",

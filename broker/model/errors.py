@@ -2,6 +2,7 @@
 
 BrokerError
 ├── UsageError      the request is wrong
+│   ├── BadParameter and one of its parameters is to blame
 │   └── NotFound    it names something that does not exist, or that the caller may not see
 ├── Unauthorised    the token is unknown, or lacks a role
 ├── FormatError     a document cannot be read, or data cannot be written in a format
@@ -10,7 +11,8 @@ BrokerError
 └── PartialResult   some of the answer is missing; the rest is attached
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -32,6 +34,24 @@ class BrokerError(Exception):
 
 class UsageError(BrokerError, ValueError):
     pass
+
+
+class BadParameter(UsageError):
+    def __init__(self, parameter: str, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.parameter = parameter[:100]
+        self.code = code  # where the protocol has its own word for this mistake
+
+
+@contextmanager
+def blaming(parameter: str) -> Iterator[None]:
+    """Name the parameter in any mistake that is found inside."""
+    try:
+        yield
+    except (BadParameter, NotFound):
+        raise
+    except UsageError as error:
+        raise BadParameter(parameter, f"{parameter}: {error}") from error
 
 
 class NotFound(UsageError):
@@ -65,6 +85,11 @@ def whole(data: T, problems: Sequence[Problem], allow_partial: bool) -> T:
     if problems and not allow_partial:
         raise PartialResult(data, problems)
     return data
+
+
+def partial_notice(problems: Sequence[Problem]) -> dict[str, Any]:
+    """What a JSON reply says when it is not whole."""
+    return {"partial": True, "problems": list(map(str, problems))} if problems else {}
 
 
 def summarise(items: Sequence[object], most: int = 5) -> str:

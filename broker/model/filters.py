@@ -6,7 +6,8 @@ from typing import Any
 
 from broker.model.countries import country_code
 from broker.model.errors import UsageError
-from broker.model.query import Concept, Field, Ids, InBox, Is, Query, StationIds, any_of
+from broker.model.fields import Field
+from broker.model.query import Concept, Ids, InBox, Is, Query, StationIds, any_of
 from broker.model.record import Box, Kind, Statistic
 from broker.model.time import parse_duration
 

@@ -1,63 +1,13 @@
 """The one query tree. Every interface parses into it, and each catalogue engine compiles it."""
 
-from collections.abc import Callable, Iterator
-from enum import StrEnum
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
-from broker.model.record import Box, Kind, Record
-from broker.model.text import fold
+from broker.model.fields import Field
+from broker.model.record import Box, Kind
 from broker.model.time import Period
-
-
-class Field(StrEnum):
-    KIND = "kind"
-    SOURCE = "source"
-    IDENTIFIER = "identifier"
-    STATION = "station"  # the provider's code, bare or as source:code or network:code
-    STATION_NAME = "station_name"
-    VARIABLE = "variable"  # the provider's name
-    VARIABLE_CODE = "variable_code"
-    CONCEPT = "concept"  # a URI
-    STATISTIC = "statistic"
-    STEP = "step"
-    INTERVAL = "interval"
-    COUNTRY = "country"
-    INSTITUTION = "institution"
-
-    @property
-    def reader(self) -> Callable[[Record], tuple[str, ...]]:
-        """Gives a record's values. The first is the one that facets count."""
-        return _VALUES[self]
-
-    def comparable(self, value: str) -> str:
-        """Names match whatever their case and accents; codes match exactly."""
-        return fold(value) if self in (Field.STATION_NAME, Field.VARIABLE, Field.INSTITUTION) else value
-
-
-def _station_codes(record: Record) -> tuple[str, ...]:
-    code, network = record.station.code, record.station.network
-    if not code:
-        return ()
-    qualifiers = (record.source, network, f"{record.source}:{network}") if network else (record.source,)
-    return (code, *(f"{qualifier}:{code}" for qualifier in qualifiers))
-
-
-_VALUES: dict[Field, Callable[[Record], tuple[str, ...]]] = {
-    Field.KIND: lambda record: (record.kind.value,),
-    Field.SOURCE: lambda record: (record.source,),
-    Field.IDENTIFIER: lambda record: (record.identifier,),
-    Field.STATION: _station_codes,
-    Field.STATION_NAME: lambda record: (record.station.name,),
-    Field.VARIABLE: lambda record: (record.variable.name,),
-    Field.VARIABLE_CODE: lambda record: (record.variable.code,),
-    Field.CONCEPT: lambda record: (record.variable.concept,),
-    Field.STATISTIC: lambda record: (record.variable.statistic.value,),
-    Field.STEP: lambda record: (record.variable.step,),
-    Field.INTERVAL: lambda record: (record.variable.interval,),
-    Field.COUNTRY: lambda record: (record.station.country,),
-    Field.INSTITUTION: lambda record: tuple(party.organisation for party in record.parties),
-}
 
 
 class And(Struct, frozen=True, tag="and"):
@@ -86,6 +36,29 @@ class Is(Struct, frozen=True, tag="is"):
     values: tuple[str, ...]
 
 
+class Compare(Struct, frozen=True, tag="compare"):
+    """One of the field's values stands so to this one. A date stands for the whole of its day, month or year."""
+
+    field: Field
+    operator: Literal["=", "<", "<=", ">", ">="]
+    value: str
+    match_case: bool = False  # and accents; only `=` heeds it
+
+
+class Like(Struct, frozen=True, tag="like"):
+    """One of the field's values fits the pattern: `%` is any text, `_` one character, and `\\` escapes."""
+
+    field: Field
+    pattern: str
+    match_case: bool = False
+
+
+class WordsLike(Struct, frozen=True, tag="words_like"):
+    """Each word of such a pattern fits a word anywhere in the record."""
+
+    pattern: str
+
+
 class Ids(Struct, frozen=True, tag="ids"):
     values: tuple[str, ...]
 
@@ -101,6 +74,13 @@ class InBox(Struct, frozen=True, tag="box"):
 
 class InPolygon(Struct, frozen=True, tag="polygon"):
     wkt: str
+    wholly: bool = False
+
+
+class AroundBox(Struct, frozen=True, tag="around_box"):
+    """The record's box holds all of this one."""
+
+    box: Box
 
 
 class Concept(Struct, frozen=True, tag="concept"):
@@ -115,10 +95,20 @@ class InView(Struct, frozen=True, tag="view"):
     view: str
 
 
-Query = And | Or | Not | Text | Is | Ids | StationIds | InBox | InPolygon | Period | Concept | InView
+Query = (
+    (And | Or | Not)
+    | (Text | WordsLike | Is | Compare | Like | Ids | StationIds)
+    | (InBox | InPolygon | AroundBox | Period | Concept | InView)
+)
 
-EVERYTHING = And()
+EVERYTHING: Query = And()
+NOTHING: Query = Or()
+PLACED = InBox(Box(-180, -90, 180, 90))
 SERIES = Is(Field.KIND, (Kind.SERIES,))
+
+
+def having(field: Field) -> Query:
+    return Like(field, "%")
 
 
 def all_of(*parts: Query) -> Query:
@@ -130,15 +120,20 @@ def any_of(*parts: Query) -> Query:
     return parts[0] if len(parts) == 1 else Or(parts)
 
 
+def identified_as(identifiers: Sequence[str]) -> Query:
+    """By the broker's ids, or by the identifiers that providers gave their metadata records."""
+    return Or((Ids(tuple(identifiers)), Is(Field.IDENTIFIER, tuple(identifiers))))
+
+
+def parts_of(query: Query) -> tuple[Query, ...]:
+    return query.parts if isinstance(query, And | Or) else (query.part,) if isinstance(query, Not) else ()
+
+
 def leaves(query: Query) -> Iterator[Query]:
-    match query:
-        case And(parts) | Or(parts):
-            for part in parts:
-                yield from leaves(part)
-        case Not(part):
-            yield from leaves(part)
-        case _:
-            yield query
+    if not isinstance(query, And | Or | Not):
+        yield query
+    for part in parts_of(query):
+        yield from leaves(part)
 
 
 def single_terms(query: Query) -> Iterator[tuple[str, Query]]:
@@ -167,6 +162,27 @@ def rewrite(query: Query, change: Callable[[Query], Query]) -> Query:
         case Not(part):
             return Not(rewrite(part, change))
     return change(query)
+
+
+def loosen(query: Query, bounds: Callable[[Query], tuple[Query, Query]]) -> Query:
+    """A query that matches at least as much. `bounds` gives a narrower and a wider stand-in for each leaf."""
+
+    def visit(node: Query, wider: bool) -> Query:
+        match node:
+            case And(parts) | Or(parts):
+                # An empty And or Or dissolves into one of its own kind, and decides one of the other kind.
+                visited = (visit(part, wider) for part in parts)
+                flat = (each for part in visited for each in (parts_of(part) if type(part) is type(node) else (part,)))
+                kept = tuple(dict.fromkeys(flat))
+                if isinstance(node, And):
+                    return NOTHING if NOTHING in kept else all_of(*kept)
+                return EVERYTHING if EVERYTHING in kept else any_of(*kept)
+            case Not(part):
+                inner = visit(part, not wider)
+                return NOTHING if inner == EVERYTHING else EVERYTHING if inner == NOTHING else Not(inner)
+        return bounds(node)[wider]
+
+    return visit(query, True)
 
 
 def admits(query: Query, source: str) -> bool | None:

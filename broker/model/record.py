@@ -1,14 +1,21 @@
 """The catalogue record: the ISO 19115 core, and its hydrological extension."""
 
+import base64
 import hashlib
+import re
 from datetime import datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from broker.model.errors import UsageError
+from broker.model.text import distinct
+from broker.model.time import iso, parse_duration
+
+WIGOS_ID = re.compile(r"0-[0-9]{1,5}-[0-9]{1,5}-[A-Za-z0-9]{1,16}")
 
 
 class Kind(StrEnum):
@@ -83,12 +90,38 @@ class Party(Struct, frozen=True, omit_defaults=True):
     person: str = ""
     email: str = ""
     url: str = ""
+    aliases: tuple[str, ...] = ()  # the organisation in other languages
 
 
 class Link(Struct, frozen=True, omit_defaults=True):
     url: str
     name: str = ""
     protocol: str = ""
+    description: str = ""
+    media_type: str = ""  # where it is known to give the data themselves
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether it can be offered to click on, which a script in an address cannot."""
+        return self.url.lower().startswith(
+            ("http://", "https://", "ftp://", "ftps://", "sftp://", "mqtt://", "mqtts://")
+        )
+
+
+class Translation(Struct, frozen=True, omit_defaults=True):
+    language: str
+    title: str = ""
+    abstract: str = ""
+
+
+class Dates(Struct, frozen=True, omit_defaults=True):
+    """ISO 8601 text, as precise as the provider was: a year, a month, a day or a second."""
+
+    created: str = ""
+    published: str = ""
+    revised: str = ""
+    other: str = ""  # of an event that the provider does not name
+    described: str = ""  # the last change to the metadata, not to the resource
 
 
 class Station(Struct, frozen=True, omit_defaults=True):
@@ -101,6 +134,8 @@ class Station(Struct, frozen=True, omit_defaults=True):
     datum: str = ""  # of the elevation
     country: str = ""  # ISO 3166 alpha-3, once augmented
     zone: str = ""  # an offset or a zone name
+    wigos_id: str = ""
+    wmo_region: str = ""
 
     @property
     def box(self) -> Box | None:
@@ -131,6 +166,12 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     def shown_unit(self) -> str:
         return self.unit or self.written_unit
 
+    @property
+    def in_words(self) -> str:
+        facts = {"Statistic": self.statistic, "Step": self.step, "Unit": self.shown_unit, "Datum": self.datum}
+        sentences = (self.description or self.name, *(f"{name}: {value}" for name, value in facts.items() if value))
+        return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences if sentence)
+
 
 class Record(Struct, frozen=True, omit_defaults=True):
     id: str = ""
@@ -140,15 +181,26 @@ class Record(Struct, frozen=True, omit_defaults=True):
     identifier: str = ""  # the provider's own
     title: str = ""
     abstract: str = ""
-    keywords: tuple[str, ...] = ()
-    topic: str = ""
+    translations: tuple[Translation, ...] = ()
+    keywords: tuple[str, ...] = ()  # in all of the record's languages
+    anchors: tuple[tuple[str, str], ...] = ()  # keywords with their URIs
+    concepts: tuple[str, ...] = ()  # URIs of what a metadata record is about; set by augmentation
+    topics: tuple[str, ...] = ()
+    places: tuple[str, ...] = ()
+    type: str = ""  # an ISO 19115 scope, or a Dublin Core type
+    formats: tuple[str, ...] = ()
+    parent: str = ""
+    relations: tuple[str, ...] = ()
+    resource_ids: tuple[str, ...] = ()  # such as a DOI
     language: str = ""
     parties: tuple[Party, ...] = ()
+    contacts: tuple[Party, ...] = ()  # for the metadata, not for the resource
     bbox: Box | None = None
     start: datetime | None = None
     end: datetime | None = None
     ongoing: bool = False  # values may exist after `end`
-    revised: datetime | None = None
+    dates: Dates = Dates()
+    changed: datetime | None = None  # in the catalogue, which sets it
     lineage: str = ""  # for a series, the method in words
     links: tuple[Link, ...] = ()
     licence: str = ""
@@ -169,6 +221,63 @@ class Record(Struct, frozen=True, omit_defaults=True):
     @property
     def station_id(self) -> str:
         return _digest(self.source, self.station.network, self.station.code) if self.station.code else ""
+
+    @property
+    def public_id(self) -> str:
+        """What catalogue protocols call it."""
+        return (self.kind is Kind.METADATA and self.identifier) or self.id
+
+    @property
+    def scope(self) -> str:
+        return self.type if self.kind is Kind.METADATA else "dataset"
+
+    @property
+    def summary(self) -> str:
+        return self.abstract if self.abstract or self.kind is Kind.METADATA else _in_words(self.variable)
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        if self.kind is Kind.METADATA:
+            return self.keywords
+        return distinct((*self.keywords, self.variable.name, self.variable.concept_name))
+
+    @property
+    def subject_uris(self) -> dict[str, str]:
+        variable = self.variable
+        return dict(self.anchors) | ({variable.concept_name: variable.concept} if variable.concept else {})
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """What else identifies the resource."""
+        return self.resource_ids or distinct((self.station.code, self.station.wigos_id))
+
+    @property
+    def concept_uris(self) -> tuple[str, ...]:
+        return (self.variable.concept,) if self.variable.concept else self.concepts
+
+    @property
+    def modified(self) -> str:
+        """When the metadata last changed. That of a series or a grid is written here, not by its provider."""
+        return self.dates.described or ("" if self.kind is Kind.METADATA else iso(self.changed) or "")
+
+    @property
+    def date(self) -> str:
+        """The one date of Dublin Core."""
+        dates = self.dates
+        return dates.other or dates.revised or dates.published or dates.created
+
+    def by_date(self, moment: datetime) -> bool:
+        """Whether its start or end names a whole day."""
+        if moment.tzinfo or moment.hour or moment.minute or moment.second:
+            return False
+        variable = self.variable
+        return self.kind is Kind.METADATA or parse_duration(variable.interval or variable.step).daily_or_longer
+
+    def written(self, moment: datetime | None) -> str:
+        """Its start or end, in ISO 8601."""
+        if not moment:
+            return ""
+        return moment.date().isoformat() if self.by_date(moment) else iso(moment.replace(microsecond=0)) or ""
 
     def identified(self, source: str = "") -> Self:
         """With an id made of what the provider declares. Call it before filling in anything inferred."""
@@ -193,6 +302,32 @@ class Entry(NamedTuple):
 
     record: Record
     original: bytes = b""
+
+
+class Withdrawal(NamedTuple):
+    """The provider says that one of its items is gone."""
+
+    item: str  # among the `inputs` of the records that were made from it
+
+
+def live_id(source: str, identifier: str) -> str:
+    """A live record is stored nowhere, so its id must hold its identifier."""
+    return f"{source}-live{base64.b32encode(identifier.encode()).decode().rstrip('=').lower()}"
+
+
+def live_identifier(source: str, id: str) -> str:
+    """Empty if the id is not that of one of the source's live records."""
+    code = id.removeprefix(f"{source}-live")
+    try:
+        identifier = base64.b32decode(code + "=" * (-len(code) % 8), casefold=True).decode()
+    except ValueError:
+        return ""
+    return identifier if live_id(source, identifier) == id else ""
+
+
+@lru_cache(maxsize=4096)
+def _in_words(variable: Variable) -> str:
+    return variable.in_words
 
 
 def _digest(*parts: str) -> str:

@@ -2,10 +2,21 @@
 
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from broker.model.errors import Problem, UsageError
+
+# The HTTP header that lists the brokers that a search has passed. With `*`, no live source is asked.
+VIA = "Hydrobroker-Via"
+
+
+class Bookmark(NamedTuple):
+    """Where a source's list of changes goes on from."""
+
+    place: str  # in the accessor's own terms
+    last_full: datetime  # when the source was last listed whole
 
 
 class Source(Struct, frozen=True):
@@ -15,11 +26,19 @@ class Source(Struct, frozen=True):
     settings: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     private: bool = False
     harvested: datetime | None = None  # when a harvest last succeeded, if only in part
+    bookmark: Bookmark | None = None
+
+    @property
+    def live(self) -> bool:
+        """Whether it is asked at search time, and never harvested."""
+        return self.settings.get("mode") == "live"
 
 
 class HarvestReport(Struct):
     source: str
+    started: datetime
     finished: datetime
+    incremental: bool = False  # only changes were listed
     records: int = 0
     added: int = 0
     changed: int = 0

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 # Letters that Unicode does not decompose into a base and an accent.
-_PLAIN = dict(zip("łøđðħıŧŋ", "loddhitn", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th", "ـ": ""}
+_PLAIN = dict(zip("łøđðħıŧŋ", "loddhitn", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th", "ـ": "", "’": "'"}
 _KANA_VOICING = "\u3099\u309a"
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where no space reliably ends a word.
 _UNSPACED = re.compile(
@@ -14,6 +15,9 @@ _UNSPACED = re.compile(
 
 
 class _Folding(dict[int, str]):
+    def __init__(self, *, punctuation: bool) -> None:
+        self._punctuation = punctuation
+
     def __missing__(self, code: int) -> str:
         char = chr(code)
         category = unicodedata.category(char)
@@ -22,12 +26,12 @@ class _Folding(dict[int, str]):
         elif category == "Nd":
             folded = str(unicodedata.digit(char))
         else:
-            folded = _PLAIN.get(char, char) if category[0] in "LMN" else " "
+            folded = _PLAIN.get(char, char) if category[0] in "LMN" or self._punctuation else " "
         self[code] = folded
         return folded
 
 
-_FOLDING = _Folding()
+_FOLDING, _SOFTENING = _Folding(punctuation=False), _Folding(punctuation=True)
 
 
 @lru_cache(maxsize=65536)
@@ -35,6 +39,18 @@ def fold(text: str) -> str:
     """Drop case, accents and punctuation, leaving words with single spaces between."""
     plain = unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING)
     return unicodedata.normalize("NFC", " ".join(plain.split()))
+
+
+def distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    """Those that are not empty, once each."""
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def soften(text: str) -> str:
+    """Drop case and accents only."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).casefold().translate(_SOFTENING))
 
 
 def query_terms(text: str) -> list[str]:

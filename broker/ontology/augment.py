@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from broker.model.countries import country_code
 from broker.model.options import ReadOptions
-from broker.model.record import Kind, Record, Variable
+from broker.model.record import Kind, Record, Station, Variable
 from broker.ontology.matching import match, unit_in_name
 from broker.ontology.spelling import udunits
+from broker.ontology.subjects import subjects
 from broker.ontology.units import conversion
 
 CONTRADICTION = " or "  # joins the units of a series that states two
@@ -17,7 +18,7 @@ _DEPTH = "depth below the surface"
 
 def augment(record: Record, options: ReadOptions) -> Record:
     if record.kind is Kind.METADATA:
-        return record
+        return replace(record, concepts=subjects(record), station=_with_country_code(record.station))
     station, variable = record.station, record.variable
     decided = options.units_by_variable() if options.unit else {}
     variable = _augmented(variable, decided.get(variable.code) or decided.get(variable.name, ""), decided.get("", ""))
@@ -28,11 +29,15 @@ def augment(record: Record, options: ReadOptions) -> Record:
     return replace(
         record,
         title=record.title or " at ".join(filter(None, (variable.name or variable.code, place))),
-        station=replace(station, country=country_code(station.country)) if station.country else station,
+        station=_with_country_code(station),
         bbox=record.bbox or station.box,
         variable=variable,
         warnings=warnings,
     )
+
+
+def _with_country_code(station: Station) -> Station:
+    return replace(station, country=country_code(station.country)) if station.country else station
 
 
 @lru_cache(maxsize=16384)

@@ -18,6 +18,7 @@ class Concept:
     labels: tuple[str, ...]
     hidden_labels: tuple[str, ...]
     depth_labels: tuple[str, ...]
+    everyday_labels: tuple[str, ...]
     broader: tuple[str, ...]
     matches: tuple[str, ...]  # its URIs in other vocabularies
     media: tuple[str, ...]
@@ -36,9 +37,13 @@ class Ontology:
             for name in set(map(fold, filter(None, names))):
                 self._named[name].append(concept)
 
+    def meant_by(self, term: str) -> list[Concept]:
+        """The concepts that a label in any language, or a URI, stands for."""
+        return list(self._named.get(fold(term), ()))
+
     def named(self, term: str) -> list[Concept]:
-        """The concepts that a label in any language, or a URI, stands for, and all below them."""
-        found = list(self._named.get(fold(term), ()))
+        """Those, and all below them."""
+        found = self.meant_by(term)
         for concept in found:
             found += [each for each in self.concepts.values() if concept.uri in each.broader and each not in found]
         return found
@@ -61,6 +66,7 @@ def ontology() -> Ontology:
             labels=values(_SKOS + "prefLabel", _SKOS + "altLabel"),
             hidden_labels=values(_SKOS + "hiddenLabel"),
             depth_labels=values(_TERMS + "depthLabel"),
+            everyday_labels=values(_TERMS + "everydayLabel"),
             broader=values(_SKOS + "broader"),
             matches=values(_SKOS + "exactMatch", _SKOS + "closeMatch"),
             media=values(_TERMS + "medium"),

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from broker.model.query import Concept, Field, Is, Query, Text, all_of, any_of, leaves
+from broker.model.fields import Field
+from broker.model.query import Concept, Is, Query, Text, all_of, any_of, leaves
 from broker.ontology import concepts
 
 _LONGEST_LABEL = 8  # words

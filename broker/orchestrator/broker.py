@@ -27,7 +27,7 @@ class Broker(Home):
     ) -> Search:
         """Records that match the text, in any language unless `literal=True`, and the filters."""
         chosen = Filters.named(text=text, **filters)
-        search = Search(self.gate(chosen.view), chosen, limit)
+        search = Search(self.gate(chosen.view), chosen, limit, allow_partial)
         return whole(search, search.problems, allow_partial)
 
     def get(

@@ -76,7 +76,7 @@ def _inputs(folder: Path, output: Path | None) -> list[Path]:
     own = output and output.resolve() != folder.resolve() and output.resolve().is_relative_to(folder.resolve())
     files = [
         path
-        for path in folder_files(folder)
+        for path in map(folder.joinpath, folder_files(folder))
         if not (own and output and path.resolve().is_relative_to(output.resolve()))
     ]
     if not files:

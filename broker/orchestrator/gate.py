@@ -4,15 +4,33 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from broker.model.errors import NotFound, Problem, Unauthorised, UsageError, summarise
-from broker.model.query import EVERYTHING, Field, Ids, InView, Is, Query, Text, admits, all_of, leaves, rewrite
+from broker.model.errors import NotFound, Problem, ProviderError, Unauthorised, UsageError, summarise
+from broker.model.fields import Field, Sort
+from broker.model.patterns import word_patterns
+from broker.model.query import (
+    EVERYTHING,
+    NOTHING,
+    Ids,
+    InView,
+    Is,
+    Like,
+    Query,
+    Text,
+    WordsLike,
+    admits,
+    all_of,
+    leaves,
+    rewrite,
+)
 from broker.model.record import Kind, Record
 from broker.model.source import Source
 from broker.model.time import Period
 from broker.ontology.expansion import expand
+from broker.orchestrator.federation import Federation
 from broker.orchestrator.plan import Wanted
 from broker.orchestrator.providers import Providers
-from broker.registry.catalogue import Catalogue, Cursor, Page
+from broker.orchestrator.results import Results
+from broker.registry.catalogue import Catalogue, Cursor, History, Page
 from broker.registry.state import State
 from broker.registry.tokens import Caller, Role
 from broker.registry.views import MAX_DEPTH, View, parse_view_name, shipped_view, shipped_view_ids
@@ -28,6 +46,8 @@ if TYPE_CHECKING:
 MAX_TERMS = 2000
 MAX_WORDS = 64
 MAX_TEXT = 2000
+MAX_PATTERNS = 200  # each may read a whole column of text
+MAX_HOPS = 3
 _BATCH = 5000
 
 
@@ -42,6 +62,7 @@ class Gate:
         settings: Settings,
         caller: Caller,
         view: str = "",
+        via: tuple[str, ...] = (),
     ) -> None:
         self._state, self._catalogue, self._providers, self._caller = state, catalogue, providers, caller
         self.settings = settings
@@ -49,6 +70,12 @@ class Gate:
             id: source for id, source in state.sources.all().items() if not source.private or caller.reads_source(id)
         }
         self._view = self._resolve(parse_view_name(view)) if view else EVERYTHING
+        if state.identity in via:  # our own search has come back, through brokers that name each other
+            self._view = NOTHING
+        self._asks_live = "*" not in via and len(via) < MAX_HOPS
+        # Each broker on the way must give up on its sources before the one that asked it does.
+        deadline = settings.live_deadline / 2 ** min(len(via), MAX_HOPS)
+        self._federation = Federation(catalogue, providers, deadline, (*via, state.identity))
 
     def require(self, role: Role) -> None:
         if not self._caller.may(role):
@@ -60,13 +87,14 @@ class Gate:
 
     def _resolve(self, query: Query) -> Query:
         """In the terms that a catalogue knows: views replaced by their queries, and words by their concepts."""
-        terms = 0
+        terms = patterns = 0
 
         def resolved(leaf: Query, through: tuple[str, ...] = ()) -> Query:
-            nonlocal terms
+            nonlocal terms, patterns
             terms += 1
-            if terms > MAX_TERMS:
-                raise UsageError(f"a query has at most {MAX_TERMS:,} terms")
+            patterns += len(word_patterns(leaf.pattern)) if isinstance(leaf, WordsLike) else isinstance(leaf, Like)
+            if terms > MAX_TERMS or patterns > MAX_PATTERNS:
+                raise UsageError(f"a query has at most {MAX_TERMS:,} terms, of which {MAX_PATTERNS} may be patterns")
             if isinstance(leaf, Text) and (len(leaf.words) > MAX_TEXT or len(leaf.words.split()) > MAX_WORDS):
                 raise UsageError(f"a search has at most {MAX_WORDS} words and {MAX_TEXT:,} characters")
             if not isinstance(leaf, InView):
@@ -93,14 +121,19 @@ class Gate:
         narrowed = all_of(self._view, self._resolve(query))
         return [source for id, source in self._sources.items() if admits(narrowed, id) is not False]
 
+    def live_sources(self, query: Query = EVERYTHING) -> list[Source]:
+        if not (self._asks_live and any(source.live for source in self._sources.values())):
+            return []
+        return [source for source in self.sources(query) if source.live]
+
     def gaps(self, query: Query = EVERYTHING) -> list[Problem]:
         """Why an answer to the query may not be whole."""
-        if all(source.harvested for source in self._sources.values()):
+        if all(source.harvested or source.live for source in self._sources.values()):
             return []
         return [
             Problem(source.id, "the source has not been harvested")
             for source in self.sources(query)
-            if not source.harvested
+            if not (source.harvested or source.live)
         ]
 
     def search(
@@ -110,17 +143,48 @@ class Gate:
         limit: int,
         offset: int = 0,
         after: str = "",
+        order: Sequence[Sort] = (),
         facets: Sequence[Field] = (),
         per_station: bool = False,
     ) -> Page:
+        """Among the harvested records."""
         return self._catalogue.search(
             all_of(self._scope, self._resolve(query)),
             limit=limit,
             offset=offset,
             after=Cursor.parse(after) if after else None,
+            order=order,
             facets=facets,
             per_station=per_station,
         )
+
+    def discover(
+        self,
+        query: Query = EVERYTHING,
+        *,
+        limit: int,
+        offset: int = 0,
+        after: str = "",
+        order: Sequence[Sort] = (),
+        facets: Sequence[Field] = (),
+        per_station: bool = False,
+    ) -> Results:
+        """Among the harvested records and, unless it is for stations, in the live sources."""
+        return self._federation.search(
+            *(self._scope, self._resolve(query), [] if per_station else self.live_sources(query), self.gaps(query)),
+            limit=limit,
+            offset=offset,
+            after=after,
+            order=order,
+            facets=facets,
+            per_station=per_station,
+        )
+
+    def history(self, query: Query, period: Period, *, limit: int, after: str = "") -> History:
+        """What last happened to each harvested record. The withdrawals of a removed public source are still told."""
+        sources = Is(Field.SOURCE, (*self._sources, *self._state.removals.all()))
+        narrowed = all_of(sources, self._view, self._resolve(query))
+        return self._catalogue.history(narrowed, period, limit=limit, after=Cursor.parse(after) if after else None)
 
     def records(self, query: Query = EVERYTHING, *, after: str = "", per_station: bool = False) -> Iterator[Record]:
         while True:
@@ -133,7 +197,12 @@ class Gate:
     def by_id(self, ids: Sequence[str]) -> list[Record]:
         """What is outside the view is not found, exactly as what does not exist."""
         found = {record.id: record for record in self.records(Ids(tuple(ids)))}
-        if missing := [id for id in ids if id not in found]:
+        if (missing := [id for id in ids if id not in found]) and self.live_sources(Ids(tuple(missing))):
+            live = self.discover(Ids(tuple(missing)), limit=len(missing))
+            found |= {record.id: record for record in live.records}
+            if (missing := [id for id in ids if id not in found]) and live.problems:
+                raise ProviderError(summarise(live.problems))
+        if missing:
             raise NotFound(f"there is no record {summarise(missing)}")
         return [found[id] for id in dict.fromkeys(ids)]
 

@@ -36,6 +36,7 @@ class Home:
 
     def close(self) -> None:
         self._providers.close()
+        self.catalogue.close()
         self.state.engine.dispose()
 
     def __enter__(self) -> Self:
@@ -44,8 +45,8 @@ class Home:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def gate(self, view: str | None = None, caller: Caller = OPERATOR) -> Gate:
-        return Gate(self.state, self.catalogue, self._providers, self.settings, caller, view or "")
+    def gate(self, view: str | None = None, caller: Caller = OPERATOR, via: tuple[str, ...] = ()) -> Gate:
+        return Gate(self.state, self.catalogue, self._providers, self.settings, caller, view or "", via)
 
     # Sources
 
@@ -65,28 +66,42 @@ class Home:
         with self._harvesting(id):
             if id.lower() in map(str.lower, self.state.sources.all()):
                 raise UsageError(f"there is already a source {id!r}")
-            self._withdraw_all(id)  # an interrupted removal may have left another source's records
+            # A namesake may have left records, if its removal was interrupted, and withdrawals.
+            self._withdraw_all(id, silently=private or not self.state.removals.find(id))
+            self.state.removals.remove(id)
             self.state.sources.put(id, source, replace=False)
         return source
 
-    def change_source(self, id: str, settings: Mapping[str, Any]) -> None:
+    def change_source(self, id: str, settings: Mapping[str, Any]) -> Source:
         """An empty value takes a setting away."""
         source = self.state.sources.get(id)
         texts = {key: str(value) for key, value in {**source.settings, **settings}.items() if value != ""}
         parse_options(plugins.load("accessors", source.type).options_type, texts)
-        self.state.sources.change(id, lambda current: replace(current, settings=texts))
+        with self._harvesting(id):
+            # Records that the provider has not changed need the new settings too, so the next harvest is whole.
+            changed = replace(source, settings=texts, bookmark=None)
+            if changed.live:
+                changed = replace(changed, harvested=None)
+                self._withdraw_all(id)
+                self.state.harvests.remove(id)
+            self.state.sources.change(id, lambda _: changed)
+        return changed
 
     def remove_source(self, id: str) -> None:
-        self.state.sources.get(id)
+        source = self.state.sources.get(id)
         with self._harvesting(id):
             self._change_tokens(lambda caller: replace(caller, sources=caller.sources - {id}))
             self.state.sources.remove(id)
             self.state.harvests.remove(id)
-            self._withdraw_all(id)
+            self._withdraw_all(id, silently=source.private)
+            if not source.private:
+                self.state.removals.put(id, datetime.now(UTC))
 
-    def _withdraw_all(self, source_id: str) -> None:
+    def _withdraw_all(self, source_id: str, *, silently: bool = False) -> None:
         with self.catalogue.draft(source_id) as draft:
-            if absent := draft.absent():
+            if silently:
+                draft.erase()
+            elif absent := draft.absent():
                 draft.publish(withdraw=absent)
 
     def _harvesting(self, source_id: str) -> AbstractContextManager[object]:
@@ -95,16 +110,20 @@ class Home:
         except Timeout:
             raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
 
-    def harvest(self, id: str, *, allow_removals: bool = False) -> HarvestReport:
-        from broker.orchestrator.harvest import harvest
+    def harvest(self, id: str, *, allow_removals: bool = False, full: bool = False) -> HarvestReport:
+        """With `full`, a source that could list only its changes is listed whole."""
+        from broker.orchestrator.harvest import Harvest
 
         self.state.sources.get(id)
         with self._harvesting(id):
-            accessor = self._providers.of(self.state.sources.get(id)).accessor
-            report = harvest(accessor, self.catalogue, allow_removals=allow_removals)
+            if (source := self.state.sources.get(id)).live:
+                raise UsageError(f"the source {id} is asked live, so there is nothing to harvest")
+            harvest = Harvest(self._providers.of(source).accessor, self.catalogue, None if full else source.bookmark)
+            report = harvest.run(allow_removals=allow_removals)
             self.state.harvests.put(id, report)
             if not report.broken:
-                self.state.sources.change(id, lambda source: replace(source, harvested=report.finished))
+                done = replace(source, harvested=report.finished, bookmark=harvest.bookmark)
+                self.state.sources.change(id, lambda _: done)
         return report
 
     # Views

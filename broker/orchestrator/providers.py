@@ -12,6 +12,7 @@ from broker.settings import Settings
 if TYPE_CHECKING:
     from broker.accessors.base import Accessor
     from broker.accessors.transport import Transport
+    from broker.orchestrator.distributor import Merge
 
 
 class Provider(NamedTuple):
@@ -25,6 +26,7 @@ class Providers:
         self._lock = threading.Lock()
         self._transport: "Transport | None" = None
         self._known: dict[str, tuple[object, Provider]] = {}
+        self.merges: dict[object, "Merge"] = {}  # of recent searches of live sources, for their later pages
 
     def of(self, source: Source) -> Provider:
         from broker.accessors.transport import Connection, Transport  # a search never needs it

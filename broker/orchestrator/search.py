@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from broker.model.errors import Problem, UsageError
-from broker.model.query import Field
+from broker.model.errors import Problem, UsageError, whole
+from broker.model.fields import Field
 from broker.model.record import Record
 from broker.model.time import iso
 from broker.ontology.expansion import added_concepts
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.results import Results
 from broker.orchestrator.selection import Filters, check_sources
 
 if TYPE_CHECKING:
@@ -21,35 +22,67 @@ FACETS = (Field.SOURCE, Field.CONCEPT, Field.COUNTRY, Field.STEP)
 class Search:
     """The records that match. Nothing is read until it is asked for."""
 
-    def __init__(self, gate: Gate, filters: Filters, limit: int | None = None) -> None:
+    def __init__(self, gate: Gate, filters: Filters, limit: int | None = None, allow_partial: bool = False) -> None:
+        self._allow_partial = allow_partial
         self._gate, self._query, self._limit = gate, filters.query(), limit
         if limit is not None and limit < 0:
             raise UsageError("the limit cannot be negative")
         check_sources(gate, filters)
 
+    def _page(self, limit: int, after: str = "") -> Results:
+        return self._gate.discover(self._query, limit=limit, after=after, facets=() if after else FACETS)
+
+    @cached_property
+    def _first(self) -> Results:
+        return self._page(self._limit or 0)
+
     @cached_property
     def problems(self) -> list[Problem]:
-        return self._gate.gaps(self._query)
+        """Live sources are asked now, to see whether they answer."""
+        return self._first.problems if self._gate.live_sources(self._query) else self._gate.gaps(self._query)
 
     @property
     def total(self) -> int:
-        """How many match, whatever the limit."""
-        return self._gate.search(self._query, limit=0).total
+        """How many match, whatever the limit. `sources` says if a live source's are left out."""
+        return self._first.total
 
     @property
     def facets(self) -> dict[str, dict[str, int]]:
-        return {
-            field.value: counts
-            for field, counts in self._gate.search(self._query, limit=0, facets=FACETS).facets.items()
-        }
+        return {field.value: counts for field, counts in self._first.facets.items()}
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        """Those in scope, and how each did."""
+        answers = {answer.source: answer.to_json() for answer in self._first.answers}
+        return [
+            answers.get(source.id)
+            or {
+                "id": source.id,
+                "status": "harvested" if source.harvested else "never harvested",
+                "harvested": iso(source.harvested),
+            }
+            for source in self._gate.sources(self._query)
+        ]
 
     def __len__(self) -> int:
-        return self.total if self._limit is None else min(self.total, self._limit)
+        if self._limit is not None:
+            return len(self._first.records)
+        return sum(1 for _ in self) if self._first.answers else self.total
 
     def __iter__(self) -> Iterator[Record]:
-        if self._limit is None:
-            return self._gate.records(self._query)
-        return iter(self._gate.search(self._query, limit=self._limit).records)
+        if self._limit is not None:
+            yield from self._first.records
+            return
+        after = ""
+        while True:
+            # A page of live records must be short enough to come within the deadline.
+            page = self._page(200 if self._gate.live_sources(self._query) else 5000, after)
+            yield from page.records
+            if late := [problem for problem in page.problems if problem not in self.problems]:
+                self.problems += late
+                whole(self, late, self._allow_partial)
+            if not (after := page.next):
+                return
 
     def __repr__(self) -> str:
         return f"<Search of {self.total:,} records>"
@@ -60,19 +93,11 @@ class Search:
         return pandas.DataFrame(map(_row, self), columns=list(_row(Record()))).set_index("id")
 
     def to_json(self) -> dict[str, Any]:
-        page = self._gate.search(self._query, limit=self.total if self._limit is None else self._limit, facets=FACETS)
         return {
-            "total": page.total,
-            "records": list(map(_summary, page.records)),
-            "facets": {field.value: counts for field, counts in page.facets.items()},
-            "sources": [
-                {
-                    "id": source.id,
-                    "status": "harvested" if source.harvested else "never harvested",
-                    "harvested": iso(source.harvested),
-                }
-                for source in self._gate.sources(self._query)
-            ],
+            "total": self.total,
+            "records": list(map(_summary, self)),
+            "facets": self.facets,
+            "sources": self.sources,
             "concepts": [{"uri": concept.uri, "name": concept.name} for concept in added_concepts(self._query)],
             "partial": bool(self.problems),
         }
@@ -83,6 +108,7 @@ def _summary(record: Record) -> dict[str, Any]:
     return {
         "id": record.id,
         "kind": record.kind.value,
+        "identifier": record.public_id,
         "title": record.title,
         "source": record.source,
         "bbox": record.bbox and list(record.bbox),

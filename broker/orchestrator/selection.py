@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from broker.model.errors import NotFound, Problem, UsageError, summarise
+from broker.model.fields import Field
 from broker.model.filters import named_filter
-from broker.model.query import Field, Query, Text, all_of
+from broker.model.query import Query, Text, all_of
 from broker.model.record import Kind, Record
 from broker.model.time import Moment, Period
 from broker.orchestrator.gate import Gate

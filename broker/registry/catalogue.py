@@ -4,13 +4,16 @@ import base64
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
 from broker.model.errors import UsageError
-from broker.model.query import Field, Query
+from broker.model.fields import Field, Sort
+from broker.model.query import Query
 from broker.model.record import Entry, Record
+from broker.model.time import Period
 
 
 class Cursor(NamedTuple):
@@ -42,6 +45,20 @@ class Page:
     next: Cursor | None
 
 
+class Change(NamedTuple):
+    """The last thing that happened to a record."""
+
+    record: Record
+    datestamp: datetime  # no earlier than the moment at which searches first showed it
+    withdrawn: bool
+
+
+class History(NamedTuple):
+    total: int
+    changes: list[Change]
+    next: Cursor | None
+
+
 class Changes(NamedTuple):
     added: int
     changed: int
@@ -60,6 +77,9 @@ class Draft(Protocol):
     def publish(self, *, withdraw: Collection[str] = (), keep: Collection[str] = ()) -> Changes:
         """Records in `keep` stay as they are, even if they were added."""
 
+    def erase(self) -> None:
+        """Remove every trace of the source's records, those that were withdrawn included."""
+
 
 class Catalogue(Protocol):
     def search(
@@ -69,10 +89,17 @@ class Catalogue(Protocol):
         limit: int,
         offset: int = 0,
         after: Cursor | None = None,
+        order: Sequence[Sort] = (),
         facets: Sequence[Field] = (),
         per_station: bool = False,
     ) -> Page:
-        """One page from one state of the catalogue. With `per_station`, a station's first record stands for it."""
+        """One page from one state of the catalogue. With `per_station`, a station's first record stands for it.
+
+        With an `order`, pages go by offset and not by cursor.
+        """
+
+    def history(self, query: Query, period: Period, *, limit: int, after: Cursor | None = None) -> History:
+        """The matching records, withdrawn ones too, whose datestamps are in the period."""
 
     def original(self, record_id: str) -> bytes:
         ...

@@ -1,6 +1,8 @@
 """The operator's sources, views and tokens, and the reports of harvests."""
 
+import secrets
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -14,14 +16,14 @@ from broker.registry.views import View
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA = sa.MetaData()
 _VERSION = sa.Table("format", _METADATA, sa.Column("version", sa.Integer, nullable=False))
 _TABLES = {
     name: sa.Table(
         f"{name}s", _METADATA, sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
-    for name in ("source", "view", "token", "harvest")
+    for name in ("source", "view", "token", "harvest", "removal", "fact")
 }
 
 
@@ -30,11 +32,12 @@ class Store(Generic[T]):
 
     def __init__(self, engine: sa.Engine, name: str, kind: type[T]) -> None:
         self._engine, self._name, self._table = engine, name, _TABLES[name]
+        self._all = self._table.select().order_by("id")  # every request runs it
         self._decode = msgspec.json.Decoder(kind).decode
 
     def all(self) -> dict[str, T]:
         with self._engine.connect() as connection:
-            return {id: self._decode(body) for id, body in connection.execute(self._table.select().order_by("id"))}
+            return {id: self._decode(body) for id, body in connection.execute(self._all)}
 
     def find(self, id: str) -> T | None:
         with self._engine.connect() as connection:
@@ -77,12 +80,17 @@ class State:
                 version = self._version(connection)
         except sa.exc.DatabaseError as error:
             raise BrokerError(f"{path} cannot be used: {error.orig}") from error
-        if version > FORMAT_VERSION:
-            raise BrokerError(f"{path} was written by a newer hydrobroker; upgrade to open it")
+        if version != FORMAT_VERSION:
+            raise BrokerError(f"{path} was written by a newer or an unreleased hydrobroker, in format {version}")
         self.sources = Store(self.engine, "source", Source)
         self.views = Store(self.engine, "view", View)
         self.tokens = Store(self.engine, "token", Caller)  # by the hash of the secret
         self.harvests = Store(self.engine, "harvest", HarvestReport)  # each source's latest
+        self.removals = Store(self.engine, "removal", datetime)  # of public sources, whose withdrawals are still told
+        facts = Store(self.engine, "fact", str)
+        if not (identity := facts.find("identity")):
+            facts.put("identity", identity := secrets.token_hex(8))
+        self.identity = identity  # by which it knows a search that has come back to it
 
     @staticmethod
     def _version(connection: sa.Connection) -> int:

@@ -5,8 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from broker import UsageError
+from broker.model.fields import Field
 from broker.model.geometry import outline
-from broker.model.query import And, Field, Ids, Is, Not, Or, Text, admits
+from broker.model.query import And, Ids, Is, Not, Or, Text, admits
 from broker.model.record import Box, Statistic
 from broker.model.series import infer_step, join
 from broker.model.text import fold

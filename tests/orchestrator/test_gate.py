@@ -6,7 +6,8 @@ import pytest
 
 from broker import NotFound, UsageError
 from broker.model.errors import Unauthorised
-from broker.model.query import Field, Ids, InView, Not
+from broker.model.fields import Field
+from broker.model.query import Ids, InView, Not
 from broker.model.record import Party
 from broker.orchestrator.plan import Wanted
 from broker.registry.tokens import ANYONE, Role

@@ -13,8 +13,9 @@ import shapely
 from msgspec.structs import replace
 
 from broker import BrokerError, UsageError
+from broker.model.fields import Field
 from broker.model.geometry import outline
-from broker.model.query import EVERYTHING, And, Concept, Field, Ids, InBox, InPolygon, Is, Not, Or, Text
+from broker.model.query import EVERYTHING, And, Concept, Ids, InBox, InPolygon, Is, Not, Or, Text
 from broker.model.record import Box, Entry, Kind, Record, Station, Variable
 from broker.model.time import Period
 from broker.registry.catalogue import Cursor
@@ -132,7 +133,10 @@ def test_counts_facets_and_pages_match_a_plain_reading_through_random_changes(ca
         for query in (EVERYTHING, *(some_query(chance) for _ in range(12))):
             expected = {id: record for id, record in truth.items() if holds(query, record)}
             page = catalogue.search(query, limit=100, facets=[Field.COUNTRY])
-            assert (page.total, {record.id: record for record in page.records}) == (len(expected), expected), query
+            assert (page.total, {each.id: replace(each, changed=None) for each in page.records}) == (
+                len(expected),
+                expected,
+            ), query
             assert page.facets[Field.COUNTRY] == Counter(
                 filter(None, (each.station.country for each in expected.values()))
             )

@@ -29,7 +29,7 @@ class About(msgspec.Struct):
 
 
 def about(series: TimeSeries) -> str:
-    record = replace(series.record, inputs=(), access={})
+    record = replace(series.record, inputs=(), access={}, changed=None)
     facts = About(record, series.zoned, series.dated, series.bounds is not None, series.retrieved, series.history)
     return msgspec.json.encode(facts).decode()
 

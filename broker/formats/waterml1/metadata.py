@@ -152,7 +152,7 @@ def describe(
     )
     return Record(
         abstract=stated(text(source, "metadata/abstract", "sourcedescription")),
-        topic=stated(text(source, "metadata/topiccategory")),
+        topics=tuple(filter(None, [stated(text(source, "metadata/topiccategory"))])),
         parties=(party,) if party.organisation else (),
         lineage=stated(text(method, "methoddescription")),
         attribution=stated(text(source, "citation")) or organisation,

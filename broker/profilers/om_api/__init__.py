@@ -13,7 +13,7 @@ from broker.formats import omjson
 from broker.formats.base import format_name, formats
 from broker.formats.csv import row
 from broker.formats.features import feature, observation
-from broker.model.errors import NotFound, Problem, UsageError
+from broker.model.errors import NotFound, Problem, UsageError, partial_notice
 from broker.model.query import Query
 from broker.model.record import Record
 from broker.model.series import Bundle, require_zone
@@ -21,7 +21,7 @@ from broker.model.time import iso, parse_duration
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.plan import ORIGINAL, Wanted
 from broker.profilers.base import Request, Response, json_error
-from broker.profilers.om_api.parameters import Parameters
+from broker.profilers.om_api.parameters import OmParameters
 from broker.profilers.om_api.properties import PROPERTIES, property_values
 
 MAX_SERIES_WITH_DATA = 100
@@ -30,7 +30,7 @@ MAX_SERIES_WITH_DATA = 100
 class Listing:
     """The records of a reply, and how it ends."""
 
-    def __init__(self, gate: Gate, parameters: Parameters, query: Query, *, per_station: bool = False) -> None:
+    def __init__(self, gate: Gate, parameters: OmParameters, query: Query, *, per_station: bool = False) -> None:
         (offset, limit), token = parameters.window(), parameters["resumptionToken"]
         page = gate.search(query, limit=limit or 0, offset=offset, after=token, per_station=per_station)
         self.total, self.problems = page.total, gate.gaps(query)
@@ -49,7 +49,7 @@ class Listing:
         end = {"completed": not self.token, "total": self.total} | (
             {"resumptionToken": self.token} if self.token else {}
         )
-        yield b"]," + json.encode(end | omjson.partial([*self.problems, *problems]))[1:]
+        yield b"]," + json.encode(end | partial_notice([*self.problems, *problems]))[1:]
 
     def headers(self, problems: Sequence[Problem] = ()) -> dict[str, str]:
         """For formats that have no envelope."""
@@ -64,9 +64,8 @@ class Listing:
 def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     if request.path not in ("features", "observations", "properties"):
         raise NotFound("om-api serves features, observations and properties")
-    if request.method not in ("GET", "HEAD"):
-        return Response(json_error(UsageError("om-api is read with GET")).body, status=405, headers={"Allow": "GET"})
-    parameters = Parameters(request.parameters)
+    request.allow("GET")
+    parameters = OmParameters(request.parameters)
     format = format_name(parameters["format"] or "json")
     if request.path == "observations":
         if parameters.flag("includeData") or format not in ("json", "csv"):
@@ -83,14 +82,14 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
         return json_error(UsageError(f"property is one of {', '.join(PROPERTIES)}"), suggestions=PROPERTIES)
     values, token = property_values(name, parameters, gate)
     reply = {name: values, "completed": not token} | ({"resumptionToken": token} if token else {})
-    return Response(json.encode(reply | omjson.partial(gate.gaps(parameters.query()))))
+    return Response(json.encode(reply | partial_notice(gate.gaps(parameters.query()))))
 
 
-def _expanded(parameters: Parameters, record: Record) -> dict[str, Any]:
+def _expanded(parameters: OmParameters, record: Record) -> dict[str, Any]:
     return {"featureOfInterest": feature(record)} if parameters.flag("expandFeatures") else {}
 
 
-def _observations(gate: Gate, parameters: Parameters, format: str) -> Response:
+def _observations(gate: Gate, parameters: OmParameters, format: str) -> Response:
     listing = Listing(gate, parameters, parameters.query())
     if format == "csv":
         rows = chain([_columns(Record())], (_columns(record).values() for record in listing.records))
@@ -138,7 +137,7 @@ def _columns(record: Record) -> dict[str, str]:
     return {name: "" if value is None else str(value) for name, value in columns.items()}
 
 
-def _with_data(gate: Gate, parameters: Parameters, format: str) -> Callable[[], Response]:
+def _with_data(gate: Gate, parameters: OmParameters, format: str) -> Callable[[], Response]:
     named = parameters["observationIdentifier"]
     if named:
         gate.by_id([id.strip() for id in named.split(",")])
@@ -152,11 +151,16 @@ def _with_data(gate: Gate, parameters: Parameters, format: str) -> Callable[[], 
     if not ids and format != "json":
         raise NotFound("no series matches")
     return partial(
-        _fetch, gate, parameters, listing, ids, Wanted(parameters.period(), parameters["unit"] or ORIGINAL, format)
+        _fetch,
+        gate,
+        parameters,
+        listing,
+        ids,
+        Wanted(parameters.period("beginPosition", "endPosition"), parameters["unit"] or ORIGINAL, format),
     )
 
 
-def _fetch(gate: Gate, parameters: Parameters, listing: Listing, ids: list[str], wanted: Wanted) -> Response:
+def _fetch(gate: Gate, parameters: OmParameters, listing: Listing, ids: list[str], wanted: Wanted) -> Response:
     bundle = gate.fetch(ids, wanted)
     if wanted.format != "json":
         format = formats()[wanted.format]

@@ -6,10 +6,11 @@ from typing import Any
 from broker.formats.base import formats
 from broker.model.countries import country_names
 from broker.model.errors import UsageError
-from broker.model.query import Field, StationIds, all_of
+from broker.model.fields import Field
+from broker.model.query import StationIds, all_of
 from broker.ontology.concepts import ontology
 from broker.orchestrator.gate import Gate
-from broker.profilers.om_api.parameters import ONTOLOGIES, Parameters
+from broker.profilers.om_api.parameters import ONTOLOGIES, OmParameters
 
 _COUNTED = {
     "country": Field.COUNTRY,
@@ -25,7 +26,7 @@ _INTERPOLATIONS = {"mean": "AVERAGE", "instantaneous": "CONTINUOUS", "maximum": 
 Values = list[dict[str, Any]]
 
 
-def property_values(name: str, parameters: Parameters, gate: Gate) -> tuple[Values, str]:
+def property_values(name: str, parameters: OmParameters, gate: Gate) -> tuple[Values, str]:
     """One page of them, and the token for the next."""
     offset, limit = parameters.window()
     limit = 20 if limit is None else limit

@@ -9,50 +9,74 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from broker.model.errors import BrokerError, NotFound
-from broker.model.query import Field, Query
-from broker.registry.catalogue import Cursor, Draft, Page
-from broker.registry.embedded.draft import SqliteDraft
+from broker.model.fields import Field, Sort
+from broker.model.query import Query
+from broker.model.time import Period
+from broker.registry.catalogue import Change, Cursor, Draft, History, Page
+from broker.registry.embedded.draft import SqliteDraft, unpacked
 from broker.registry.embedded.matching import Matcher
-from broker.registry.embedded.segment import DECODER, Rows, Segment, key_of, open_segments
+from broker.registry.embedded.ordering import Hits, by_fields, by_rank
+from broker.registry.embedded.segment import TABLES, Rows, decoded, key_of, open_segments, seconds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS records (
-        key INTEGER PRIMARY KEY, id TEXT, source TEXT, station INTEGER, changed INTEGER, body BLOB, original BLOB);
-    CREATE INDEX IF NOT EXISTS records_by_source ON records (source);
-    CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, id INTEGER UNIQUE, size INTEGER, dead BLOB);
-    CREATE TABLE IF NOT EXISTS columns (segment INTEGER, name TEXT, data BLOB, PRIMARY KEY (segment, name));
-    CREATE TABLE IF NOT EXISTS postings (segment INTEGER, term TEXT, rows BLOB, PRIMARY KEY (segment, term));
+        key INTEGER PRIMARY KEY, id TEXT, source TEXT, station INTEGER, publication INTEGER, withdrawn INTEGER,
+        body BLOB, original BLOB);
+    CREATE INDEX IF NOT EXISTS records_by_source ON records (source, withdrawn);
+    CREATE TABLE IF NOT EXISTS publications (id INTEGER PRIMARY KEY, datestamp INTEGER);
+    {TABLES}
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+_KEPT_CONNECTIONS = 8
 
 
 class EmbeddedCatalogue:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._loaded: dict[int, dict[object, object]] = {}  # each segment's columns, shared by all threads
+        self._idle: list[sqlite3.Connection] = []  # opening one takes as long as a search
         with self._connect() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise BrokerError(f"{path} was written by a newer hydrobroker; upgrade to open it")
             if not version:
                 database.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {_SCHEMA}")
+            elif version != FORMAT_VERSION:
+                raise BrokerError(f"{path} was written by a newer or an unreleased hydrobroker, in format {version}")
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _open(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._path, timeout=600, isolation_level=None, check_same_thread=False)
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self._path, timeout=600, isolation_level=None)) as database:
+        with _explained(), closing(self._open()) as database:
+            yield database
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """One state of the catalogue."""
+        with _explained():
+            try:
+                database = self._idle.pop()
+            except IndexError:
+                database = self._open()
+            try:
+                database.execute("BEGIN")
                 yield database
-        except sqlite3.DatabaseError as error:
-            raise BrokerError(f"the catalogue cannot be used: {error}") from error
+            finally:
+                database.rollback()
+                (self._idle.append if len(self._idle) < _KEPT_CONNECTIONS else sqlite3.Connection.close)(database)
 
     @contextmanager
     def draft(self, source: str) -> Iterator[Draft]:
@@ -60,11 +84,12 @@ class EmbeddedCatalogue:
             yield SqliteDraft(database, source, self._loaded)
 
     def original(self, record_id: str) -> bytes:
-        with self._connect() as database:
-            found = database.execute("SELECT original FROM records WHERE key = ?", (key_of(record_id),)).fetchone()
+        with self._reading() as database:
+            select = "SELECT original FROM records WHERE key = ? AND NOT withdrawn"
+            found = database.execute(select, (key_of(record_id),)).fetchone()
         if not found:
             raise NotFound(f"there is no record {record_id!r}")
-        return bytes(found[0])
+        return unpacked(found[0])
 
     def search(
         self,
@@ -73,57 +98,76 @@ class EmbeddedCatalogue:
         limit: int,
         offset: int = 0,
         after: Cursor | None = None,
+        order: Sequence[Sort] = (),
         facets: Sequence[Field] = (),
         per_station: bool = False,
     ) -> Page:
-        total, wanted = 0, offset + limit + 1
+        hits, wanted = [], offset + limit + 1
         counts: dict[Field, Counter[str]] = {field: Counter() for field in facets}
-        best, stations = [np.empty((0, 3), np.int64)], [np.empty(0, np.int64)]
-        with self._connect() as database:
-            database.execute("BEGIN")
+        with self._reading() as database:
             for segment in open_segments(database, self._loaded):
                 matcher = Matcher(segment)
-                rows = np.flatnonzero(matcher.match(query) & segment.alive)
+                rows = np.flatnonzero(matcher.match(query) & segment.alive & ~segment.column("withdrawn"))
                 if not len(rows):
                     continue
-                total += len(rows)
                 for field in facets:
-                    counts[field].update(segment.count(field, rows))
+                    counts[field].update(segment.values(field).count(rows))
                 if per_station:
                     station = segment.column("station")[rows]
-                    first = np.append(True, station[1:] != station[:-1])
-                    rows = rows[first]
-                    stations.append(station[first])
-                    after = after and Cursor(0, after.station, np.iinfo(np.int64).max)
-                if limit:
-                    best.append(
-                        _best(segment, rows, None if per_station else matcher.ranks(query, rows), after, wanted)
-                    )
-            found = np.concatenate(best)
-            found = found[np.lexsort(found.T[::-1])]
+                    rows = rows[np.append(True, station[1:] != station[:-1])]
+                ranked = limit and not (per_station or order)
+                hits.append(Hits(segment, rows, matcher.ranks(query, rows) if ranked else None))
+            total, found = sum(len(each.rows) for each in hits), np.empty((0, 3), np.int64)
             if per_station:
-                found = found[np.unique(found[:, 1], return_index=True)[1]]
-                total = np.count_nonzero(np.diff(np.sort(np.concatenate(stations), kind="stable"))) + (total > 0)
+                after = after and Cursor(0, after.station, np.iinfo(np.int64).max)
+            if hits and limit:
+                found = by_fields(hits, order, wanted) if order else by_rank(hits, after, wanted)
+            if per_station and len(hits) > 1:
+                found = found[np.sort(np.unique(found[:, 1], return_index=True)[1])]
+                stations = np.concatenate([each.segment.column("station")[each.rows] for each in hits])
+                total = np.count_nonzero(np.diff(np.sort(stations, kind="stable"))) + 1
             page = found[offset : offset + limit].tolist()
-            bodies = [database.execute("SELECT body FROM records WHERE key = ?", (key,)).fetchone() for *_, key in page]
+            select = "SELECT body, publication FROM records WHERE key = ?"
+            records = [decoded(*database.execute(select, (key,)).fetchone()) for *_, key in page]
         return Page(
-            int(total),
-            [DECODER.decode(body) for (body,) in bodies],
+            total,
+            records,
             {field: dict(sorted(each.items(), key=lambda item: (-item[1], item[0]))) for field, each in counts.items()},
             Cursor(*page[-1]) if len(found) >= wanted else None,
         )
 
+    def history(self, query: Query, period: Period, *, limit: int, after: Cursor | None = None) -> History:
+        hits, changes = [], []
+        with self._reading() as database:
+            publications = self._publications(database, period)
+            for segment in open_segments(database, self._loaded):
+                mask = Matcher(segment).match(query) & segment.alive
+                if publications is not None:
+                    mask &= np.isin(segment.column("publication"), publications)
+                hits.append(Hits(segment, np.flatnonzero(mask)))
+            found = by_rank(hits, after, limit + 1).tolist() if hits else []
+            select = """SELECT body, publication, datestamp, withdrawn
+                        FROM records JOIN publications ON publications.id = publication WHERE key = ?"""
+            for *_, key in found[:limit]:
+                body, publication, datestamp, withdrawn = database.execute(select, (key,)).fetchone()
+                changes.append(
+                    Change(decoded(body, publication), datetime.fromtimestamp(datestamp, UTC), bool(withdrawn))
+                )
+        total = sum(len(each.rows) for each in hits)
+        return History(total, changes, Cursor(*found[limit - 1]) if len(found) > limit else None)
 
-def _best(segment: Segment, rows: Rows, ranks: NDArray[np.int16] | None, after: Cursor | None, wanted: int) -> Rows:
-    """The cursors of the first rows that follow `after`. A segment's rows are already in the order of their keys."""
-    station, key = segment.column("station"), segment.column("key")
-    if ranks is None:
-        ranks = np.zeros(len(rows), np.int16)
-    if after:
-        low, high = np.searchsorted(station, after.station), np.searchsorted(station, after.station, "right")
-        passed = np.searchsorted(rows, low + np.searchsorted(key[low:high], after.record, "right"))
-        follows = ranks >= after.rank
-        follows[:passed] = ranks[:passed] > after.rank
-        rows, ranks = rows[follows], ranks[follows]
-    chosen = np.argsort(ranks, kind="stable")[:wanted] if ranks.any() else np.arange(min(wanted, len(rows)))
-    return np.column_stack([ranks[chosen], station[rows[chosen]], key[rows[chosen]]])
+    @staticmethod
+    def _publications(database: sqlite3.Connection, period: Period) -> Rows | None:
+        if period == Period():
+            return None
+        bounds = seconds(period.start or datetime.min), seconds(period.end or datetime.max)
+        found = database.execute("SELECT id FROM publications WHERE datestamp BETWEEN ? AND ?", bounds)
+        return np.array([id for (id,) in found], np.int64)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise BrokerError(f"the catalogue cannot be used: {error}") from error

@@ -1,19 +1,47 @@
 """The query tree, compiled to masks over one segment."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from broker.model import query as q
 from broker.model.errors import UsageError
-from broker.model.query import And, Field, Ids, InBox, InPolygon, Is, Not, Or, Query, StationIds, Text
-from broker.model.record import Box
+from broker.model.fields import Field
+from broker.model.patterns import word_patterns
+from broker.model.query import Query
+from broker.model.record import Box, Record
 from broker.model.text import query_terms
 from broker.model.time import Period
-from broker.registry.embedded.segment import ANYWHERE, IN_TITLE, Mask, Rows, Segment, field_term, key_of, seconds
+from broker.registry.embedded.segment import (
+    ANYWHERE,
+    IN_TITLE,
+    TABLES,
+    Row,
+    Rows,
+    Segment,
+    key_of,
+    open_segments,
+    seconds,
+    write_segment,
+)
+from broker.registry.embedded.values import Mask
 
 _CELLS = 128
+
+
+def matches(records: Sequence[Record], *queries: Query) -> list[list[bool]]:
+    """For each query, which of the records it would find if they were in the catalogue."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(TABLES)
+        write_segment(
+            database, (Row(key_of(each.station_id or each.id), key_of(each.id), 0, 0, each) for each in records)
+        )
+        segments = open_segments(database, {})
+        return [[hit for each in segments for hit in Matcher(each).match(query).tolist()] for query in queries]
 
 
 class Matcher:
@@ -24,36 +52,50 @@ class Matcher:
     def match(self, query: Query) -> Mask:
         segment = self._segment
         match query:
-            case And(parts):
+            case q.And(parts):
                 mask = np.ones(segment.size, bool)
                 for part in parts:
                     mask &= self.match(part)
                     if not mask.any():
                         break
                 return mask
-            case Or(parts):
+            case q.Or(parts):
                 mask = np.zeros(segment.size, bool)
                 for part in parts:
                     mask |= self.match(part)
                 return mask
-            case Not(part):
+            case q.Not(part):
                 return ~self.match(part)
-            case Text(words, literal=True):
+            case q.Text(words, literal=True):
                 if query not in self._texts:
                     self._texts[query] = self._words(words, ANYWHERE)
                 return self._texts[query]
-            case Is(Field.SOURCE | Field.KIND as field, values):  # in every query, through the gate
-                return segment.remembered(query, lambda: segment.holding(field_term(field, each) for each in values))
-            case Is(field, values):
-                return segment.holding(field_term(field, value) for value in values)
-            case Ids(values):
+            case q.Is(Field.SOURCE | Field.KIND as field, values):  # in every query, through the gate
+                return segment.remembered(query, lambda: segment.values(field).among(values, True))
+            case q.Is(field, values):
+                return segment.values(field).among(values, not field.is_name)
+            case q.Compare(field, "=", value, match_case):
+                return segment.values(field).among([value], match_case)
+            case q.Compare(field, operator, value):
+                return segment.values(field).beyond(operator, value)
+            case q.Like(field, pattern, match_case):
+                return segment.values(field).like(pattern, match_case)
+            case q.WordsLike(pattern):
+                mask = np.full(segment.size, bool(word_patterns(pattern)) or set(pattern) == {"%"})
+                for word in word_patterns(pattern):
+                    wild = "%" in word or "_" in word
+                    mask &= segment.holding_like(word) if wild else segment.holding(ANYWHERE + word)
+                return mask
+            case q.Ids(values):
                 return _among(segment.column("key"), values)
-            case StationIds(values):
+            case q.StationIds(values):
                 return _among(segment.column("station"), values)
-            case InBox(box, wholly):
-                return self._in_box(box, wholly)
-            case InPolygon(wkt):
-                return segment.remembered(query, lambda: self._in_polygon(wkt))
+            case q.InBox(box, wholly):
+                return _inside(self._boxes(), box) if wholly else _touching(self._boxes(), box)
+            case q.AroundBox(box):
+                return _inside(box, self._boxes())
+            case q.InPolygon(wkt, wholly):
+                return segment.remembered(query, lambda: self._in_polygon(wkt, wholly))
             case Period(start, end):
                 return (segment.column("start") <= (seconds(end) if end else np.inf)) & (
                     segment.column("end") >= (seconds(start) if start else -np.inf)
@@ -70,40 +112,48 @@ class Matcher:
         for word in words.split():
             terms = query_terms(word)
             for number, term in enumerate(terms, 1):
-                mask &= self._segment.holding([where + term], prefix=word.endswith("*") and number == len(terms))
+                mask &= self._segment.holding(where + term, prefix=word.endswith("*") and number == len(terms))
         return mask
 
-    def _in_box(self, box: Box, wholly: bool) -> Mask:
-        sides: list[NDArray[np.float64]] = [self._segment.column(side) for side in Box._fields]
-        west, south, east, north = sides
-        if wholly:
-            inside = (south >= box.south) & (north <= box.north)
-            starts_in, ends_in, crosses = west >= box.west, east <= box.east, west > east
-            if box.west > box.east:
-                return inside & ((starts_in & ends_in) | (~crosses & (starts_in | ends_in)))
-            return inside if box.east - box.west == 360 else inside & starts_in & ends_in & ~crosses
-        inside = (north >= box.south) & (south <= box.north)
-        left, right, crosses = west <= box.east, east >= box.west, west > east
-        if box.west > box.east:
-            return inside & (left | right | crosses)
-        return inside & ((left & right) | (crosses & (left | right)))
+    def _boxes(self) -> list[NDArray[np.float64]]:
+        return [self._segment.column(side) for side in Box._fields]
 
-    def _in_polygon(self, wkt: str) -> Mask:
+    def _in_polygon(self, wkt: str, wholly: bool) -> Mask:
         import shapely
 
         polygon = shapely.from_wkt(wkt)
         if polygon.is_empty:
             return np.zeros(self._segment.size, bool)
         shapely.prepare(polygon)
-        rows = np.flatnonzero(self._in_box(Box(*polygon.bounds), False))
-        west, south, east, north = (self._segment.column(side)[rows] for side in Box._fields)
+        rows = np.flatnonzero(_touching(self._boxes(), Box(*polygon.bounds)))
+        west, south, east, north = (side[rows] for side in self._boxes())
         moved = np.append(True, (west[1:] != west[:-1]) | (south[1:] != south[:-1]))[: len(rows)]
         hit = _points_in(polygon, west[moved], south[moved])[moved.cumsum() - 1]  # a station's rows are neighbours
-        areas = np.flatnonzero(~hit & ((west != east) | (south != north)))
+        # One corner settles the rest.
+        areas = np.flatnonzero((hit == wholly) & ((west != east) | (south != north)))
         west, south, east, north = west[areas], south[areas], east[areas], north[areas]
-        for left, right in ((west, np.where(west > east, 180, east)), (np.where(west > east, -180, west), east)):
-            hit[areas] |= shapely.intersects(polygon, shapely.box(left, south, right, north))
+        halves = (west, np.where(west > east, 180, east)), (np.where(west > east, -180, west), east)
+        test, combine = (shapely.covers, np.all) if wholly else (shapely.intersects, np.any)
+        hit[areas] = combine([test(polygon, shapely.box(left, south, right, north)) for left, right in halves], axis=0)
         return self._segment.mask(rows[hit])
+
+
+def _touching(boxes: Sequence[NDArray[np.float64]], box: Box) -> Mask:
+    west, south, east, north = boxes
+    level = (north >= box.south) & (south <= box.north)
+    left, right, crosses = west <= box.east, east >= box.west, west > east
+    if box.west > box.east:
+        return level & (left | right | crosses)
+    return level & ((left & right) | (crosses & (left | right)))
+
+
+def _inside(inner: Sequence[Any], outer: Sequence[Any]) -> Mask:
+    """Either may be one box, or columns of sides."""
+    (west, south, east, north), (left, bottom, right, top) = inner, outer
+    starts_in, ends_in = west >= left, east <= right
+    crosses, around = np.greater(west, east), np.greater(left, right)
+    along = (starts_in & ends_in & (around | ~crosses)) | (around & ~crosses & (starts_in | ends_in))
+    return (south >= bottom) & (north <= top) & (along | (right - left == 360))  # type: ignore[no-any-return]
 
 
 def _among(keys: Rows, ids: tuple[str, ...]) -> Mask:
@@ -144,9 +194,9 @@ def _points_in(polygon: Any, x: NDArray[np.float64], y: NDArray[np.float64]) -> 
     return np.asarray(inside)
 
 
-def _wanted_texts(query: Query) -> Iterator[Text]:
-    if isinstance(query, Text):
+def _wanted_texts(query: Query) -> Iterator[q.Text]:
+    if isinstance(query, q.Text):
         yield query
-    elif isinstance(query, And | Or):
+    elif isinstance(query, q.And | q.Or):
         for part in query.parts:
             yield from _wanted_texts(part)

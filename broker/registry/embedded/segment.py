@@ -6,34 +6,45 @@ import sqlite3
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from broker.model.errors import UsageError
-from broker.model.query import Field
+from broker.model.fields import Field
 from broker.model.record import Kind, Record
 from broker.model.text import index_terms
-from broker.model.time import naive_utc, parse_duration
+from broker.model.time import naive_utc
+from broker.registry.embedded.values import Mask, Texts, Values, ValuesWriter
 
-T = TypeVar("T")
 Rows = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
-DECODER = msgspec.msgpack.Decoder(Record)
-# Fields with few values are columns, which can be counted. The others are posting lists.
-COUNTED = (
-    *(Field.KIND, Field.SOURCE, Field.VARIABLE, Field.CONCEPT, Field.STATISTIC),
-    *(Field.STEP, Field.INTERVAL, Field.COUNTRY, Field.INSTITUTION),
-)
-ANYWHERE, IN_TITLE = " ", "^"  # what a word's term starts with; a field's term starts with its name
+TABLES = """
+    CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, id INTEGER UNIQUE, size INTEGER, dead BLOB);
+    CREATE TABLE IF NOT EXISTS columns (
+        segment INTEGER, name TEXT, start INTEGER, data BLOB, PRIMARY KEY (segment, name, start));
+    CREATE TABLE IF NOT EXISTS postings (segment INTEGER, term TEXT, rows BLOB, PRIMARY KEY (segment, term));
+"""
+ANYWHERE, IN_TITLE = " ", "^"  # what a word's term starts with
+_DECODER = msgspec.msgpack.Decoder(Record)
+_NUMBERS = ("station", "key", "publication", "withdrawn")
 _MEASURES = ("west", "south", "east", "north", "start", "end")
 _NO_BOX = (np.nan,) * 4
 _EPOCH = datetime(1970, 1, 1)
 _KEPT_MASKS = 32
+_BATCH = 5000
+_PART = 1 << 26  # SQLite holds no blob over 1 GB
+
+
+class Row(NamedTuple):
+    station: int
+    key: int
+    publication: int
+    withdrawn: int
+    record: Record
 
 
 def key_of(identifier: str) -> int:
@@ -45,43 +56,48 @@ def seconds(moment: datetime) -> float:
     return (naive_utc(moment) - _EPOCH) / timedelta(seconds=1)
 
 
-def field_term(field: Field, value: str) -> str:
-    return f"{field}={field.comparable(value)}"
+def decoded(body: bytes, publication: int) -> Record:
+    """A publication is named by the microsecond at which it began."""
+    changed = datetime.fromtimestamp(publication // 1_000_000, UTC)
+    return msgspec.structs.replace(_DECODER.decode(body), changed=changed)
 
 
 class Segment:
     def __init__(self, database: sqlite3.Connection, id: int, size: int, dead: bytes, loaded: dict[Any, Any]) -> None:
         self._database, self.id, self.size, self._loaded = database, id, size, loaded
-        self.alive = ~self.mask(np.frombuffer(dead, "<i4"))
+        self.alive = ~self.mask(np.frombuffer(dead, "<i4"))  # not replaced by a later segment
 
     def mask(self, rows: NDArray[Any]) -> Mask:
         mask = np.zeros(self.size, bool)
         mask[rows] = True
         return mask
 
-    def _blob(self, name: str, decode: Callable[[bytes], T]) -> T:
+    def _blob(self, name: str) -> bytes:
         if name not in self._loaded:
-            select = "SELECT data FROM columns WHERE segment = ? AND name = ?"
-            self._loaded[name] = decode(self._database.execute(select, (self.id, name)).fetchone()[0])
+            select = "SELECT data FROM columns WHERE segment = ? AND name = ? ORDER BY start"
+            self._loaded[name] = b"".join([part for (part,) in self._database.execute(select, (self.id, name))])
         return self._loaded[name]  # type: ignore[no-any-return]
 
     def column(self, name: str) -> NDArray[Any]:
-        kind = "<f8" if name in _MEASURES else "<i8" if name in ("key", "station") else "<i4"
-        return self._blob(name, lambda data: np.frombuffer(data, kind))
+        return np.frombuffer(self._blob(name), "<f8" if name in _MEASURES else bool if name == "withdrawn" else "<i8")
 
-    def count(self, field: Field, rows: Rows) -> dict[str, int]:
-        if field not in COUNTED:
-            raise UsageError(f"{field} cannot be counted; {', '.join(COUNTED)} can")
-        labels: list[str] = self._blob(f"{field} labels", msgspec.msgpack.decode)
-        counts = np.bincount(self.column(field) if len(rows) == self.size else self.column(field)[rows])
-        return {labels[code]: int(counts[code]) for code in np.flatnonzero(counts) if labels[code]}
+    def values(self, field: Field) -> Values:
+        return Values(field, self._blob)
 
-    def holding(self, terms: Iterable[str], *, prefix: bool = False) -> Mask:
-        """The rows that hold any of the terms."""
-        select = "SELECT rows FROM postings WHERE segment = ? AND term BETWEEN ? AND ?"
-        last = "\U0010ffff" if prefix else ""
-        blobs = [blob for term in terms for (blob,) in self._database.execute(select, (self.id, term, term + last))]
-        return self.mask(np.frombuffer(b"".join(blobs), "<i4"))
+    def holding(self, term: str, *, prefix: bool = False) -> Mask:
+        last = term + "\U0010ffff" * prefix
+        return self._posted("term BETWEEN ? AND ?", term, last)
+
+    def holding_like(self, pattern: str) -> Mask:
+        words = Texts(self._blob("words offsets"), self._blob("words"))
+        terms = [ANYWHERE + words[place] for place in words.like(pattern).tolist()]
+        return self._posted("term IN (SELECT value FROM json_each(?))", msgspec.json.encode(terms).decode())
+
+    def _posted(self, condition: str, *arguments: str) -> Mask:
+        found = self._database.execute(
+            f"SELECT rows FROM postings WHERE segment = ? AND {condition}", (self.id, *arguments)
+        )
+        return self.mask(np.frombuffer(b"".join([blob for (blob,) in found]), "<i4"))
 
     def remembered(self, key: object, compute: Callable[[], Mask]) -> Mask:
         """For masks that are slow to make and often asked for, such as a view's outline."""
@@ -111,56 +127,52 @@ def open_segments(database: sqlite3.Connection, loaded: dict[int, dict[Any, Any]
     return [Segment(database, id, size, dead, loaded.setdefault(id, {})) for id, size, dead in rows]
 
 
-def write_segment(database: sqlite3.Connection, rows: Iterable[tuple[int, int, bytes]]) -> None:
-    """Index records, given as station, key and body, in that order."""
-    keys, measures = array("q"), array("d")
+def write_segment(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
+    """Index the rows, which come in the order of station and key."""
+    numbers, measures, size = array("q"), array("d"), 0
     # Records repeat their texts, so each distinct one is gathered first and split into terms once.
     titles: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
     texts: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-    values: dict[Field, defaultdict[tuple[str, ...], array[int]]] = {
-        field: defaultdict(lambda: array("i")) for field in Field
-    }
-    readers = [(field.reader, values[field]) for field in Field]
-    for row, (station, key, body) in enumerate(rows):
-        record = DECODER.decode(body)
-        keys.extend((station, key))
-        measures.extend((*(record.bbox or _NO_BOX), *_span(record)))
-        titles[record.title].append(row)
-        for text in _texts(record):
-            texts[text].append(row)
-        for read, found in readers:
-            found[read(record)].append(row)
-    if not (size := len(keys) // 2):
+    writers, rows = [ValuesWriter(field) for field in Field], iter(rows)
+    while batch := list(islice(rows, _BATCH)):
+        for *keys, record in batch:
+            numbers.extend(keys)
+            measures.extend((*(record.bbox or _NO_BOX), *_span(record)))
+            for title in Field.TITLE.reader(record):
+                titles[title].append(size)
+            for text in _texts(record):
+                texts[text].append(size)
+            size += 1
+        records = [row.record for row in batch]
+        for writer in writers:
+            writer.add(records)
+    if not size:
         return
-
-    postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
-    for group, starts in ((titles, (ANYWHERE, IN_TITLE)), (texts, (ANYWHERE,))):
-        for text, holders in group.items():
-            for term in index_terms(text):
-                for start in starts:
-                    postings[start + term].extend(holders)
-    columns = dict(zip(("station", "key"), np.reshape(keys, (size, 2)).astype("<i8").T, strict=True))
-    columns |= zip(_MEASURES, np.reshape(measures, (size, 6)).astype("<f8").T, strict=True)
-    blobs = {name: column.tobytes() for name, column in columns.items()}
-    for field, found in values.items():
-        codes = np.zeros(size, "<i4")
-        labels: dict[str, int] = {}
-        for each, holders in found.items():
-            for value in filter(None, each):
-                postings[field_term(field, value)].extend(holders)
-            if field in COUNTED:
-                codes[holders] = labels.setdefault(each[0] if each else "", len(labels))
-        if field in COUNTED:
-            blobs |= {field: codes.tobytes(), f"{field} labels": msgspec.msgpack.encode(list(labels))}
 
     id = secrets.randbits(62)
     database.execute("INSERT INTO segments (id, size, dead) VALUES (?, ?, x'')", (id, size))
-    database.executemany(
-        "INSERT INTO columns VALUES (?, ?, ?)", ((id, str(name), data) for name, data in blobs.items())
-    )
-    database.executemany(
-        "INSERT INTO postings VALUES (?, ?, ?)", ((id, term, _packed(postings[term])) for term in sorted(postings))
-    )
+
+    def store(blobs: dict[str, bytes]) -> None:
+        parts = ((name, at, data[at : at + _PART]) for name, data in blobs.items() for at in range(0, len(data), _PART))
+        database.executemany("INSERT INTO columns VALUES (?, ?, ?, ?)", ((id, *part) for part in parts))
+
+    columns = dict(zip(_NUMBERS, np.reshape(numbers, (size, 4)).astype("<i8").T, strict=True))
+    columns |= zip(_MEASURES, np.reshape(measures, (size, 6)).astype("<f8").T, strict=True)
+    columns["withdrawn"] = columns["withdrawn"] != 0
+    store({name: column.tobytes() for name, column in columns.items()})
+    while writers:
+        store(writers.pop().blobs())
+
+    postings: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+    for start, group in ((IN_TITLE, titles), (ANYWHERE, texts)):  # so the words of titles are anywhere too
+        for text, holders in group.items():
+            for term in index_terms(text):
+                postings[term] += holders
+        database.executemany(
+            "INSERT INTO postings VALUES (?, ?, ?)",
+            ((id, start + term, _packed(postings[term])) for term in sorted(postings)),
+        )
+    store(Texts.packed("words", postings))
 
 
 def _packed(rows: "array[int]") -> bytes:
@@ -172,8 +184,9 @@ def _texts(record: Record) -> set[str]:
     station, variable = record.station, record.variable
     return {
         *(record.abstract, record.identifier, record.lineage, record.source, *record.keywords),
-        *(station.code, station.name, variable.code, variable.name, variable.description),
-        *(party.organisation for party in record.parties),
+        *(*record.topics, *record.places, *record.resource_ids, *[each.abstract for each in record.translations]),
+        *(station.code, station.name, station.wigos_id, variable.code, variable.name, variable.description),
+        *[name for party in record.parties + record.contacts for name in (party.organisation, *party.aliases)],
     }
 
 
@@ -184,5 +197,4 @@ def _span(record: Record) -> tuple[float, float]:
     start = seconds(record.start) if record.start else -np.inf
     if record.ongoing or not record.end:
         return start, np.inf
-    dated = not record.end.tzinfo and parse_duration(record.variable.interval or record.variable.step).daily_or_longer
-    return start, seconds(record.end) + (86399 if dated else 0)
+    return start, seconds(record.end) + (86399 if record.by_date(record.end) else 0)

@@ -1,0 +1,1 @@
+"""OGC's filter languages, to and from the query tree."""

@@ -1,0 +1,36 @@
+"""What a search of the catalogue and the live sources gives."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from broker.model.errors import Problem, partial_notice
+from broker.model.fields import Field
+from broker.model.record import Record
+
+
+class Answer(NamedTuple):
+    """How one live source did."""
+
+    source: str
+    answered: bool
+    total: int | None  # None where it is left out of the search's total
+    problems: list[Problem]
+
+    def to_json(self) -> dict[str, Any]:
+        status = "answered" if self.answered else "failed"
+        return {"id": self.source, "status": status, "total": self.total, "counted": self.total is not None}
+
+
+@dataclass(frozen=True)
+class Results:
+    total: int
+    records: list[Record]
+    facets: dict[Field, dict[str, int]]  # of harvested records; only that of sources counts live ones too
+    next: str  # the token of the following page, if there is one
+    answers: list[Answer]
+    problems: list[Problem]  # why the results may not be whole
+
+    def completeness(self) -> dict[str, Any]:
+        """What a JSON reply says besides its records."""
+        live = {"sources": [answer.to_json() for answer in self.answers]} if self.answers else {}
+        return live | partial_notice(self.problems)

@@ -1,0 +1,97 @@
+"""A CSW request, whether it came as keys and values, as XML or in SOAP."""
+
+from collections.abc import Iterator
+
+from broker.formats import soap, tree
+from broker.formats.filters.cql import read_cql
+from broker.formats.filters.fes import read_filter
+from broker.formats.tree import Element, children, name, own_text
+from broker.model.errors import BadParameter, FormatError, blaming
+from broker.model.query import EVERYTHING, Query
+from broker.profilers.base import Request
+from broker.profilers.parameters import Parameters, listed
+
+_NAMES = """service version request AcceptVersions Sections AcceptFormats updateSequence namespace TypeName
+    schemaLanguage outputFormat outputSchema PropertyName ParameterName resultType requestId startPosition maxRecords
+    typeNames ElementSetName ElementName constraintLanguage constraint_language_version constraint SortBy
+    DistributedSearch hopCount ResponseHandler id""".split()
+_KNOWN = {each.lower() for each in _NAMES}
+
+
+def soap_version(request: Request) -> str:
+    """Empty if the request is not in SOAP. It does not parse the request, which may be what is wrong."""
+    head = request.body[:4096]
+    return next((each for each in soap.MEDIA_TYPES if each.encode() in head and b"Envelope" in head), "")
+
+
+class Call(Parameters):
+    def __init__(self, request: Request) -> None:
+        self.element: Element | None = None  # of an XML request
+        self.soap = ""
+        self._filter: Element | None = None
+        self._ids: list[str] = []
+        given = list(request.parameters)
+        if request.method == "POST" and (form := request.form()) is not None:
+            given += form
+        elif request.method == "POST":
+            self.element = self._unwrapped(_parsed(request.body, "request"))
+            given = [("request", name(self.element)), *self._arguments(self.element)]
+        # OGC's services pass over what they do not know, but in a search that could be a filter.
+        searching = any(key.lower() == "request" and value.lower() == "getrecords" for key, value in given)
+        super().__init__([each for each in given if searching or each[0].lower() in _KNOWN], _NAMES, any_case=True)
+
+    def _unwrapped(self, root: Element) -> Element:
+        if name(root) != "Envelope" or tree.namespace(root) not in soap.MEDIA_TYPES:
+            return root
+        self.soap = tree.namespace(root)
+        if (element := root.find("{*}Body/*")) is None:
+            raise BadParameter("request", "the SOAP body is empty", "MissingParameterValue")
+        return element
+
+    def _arguments(self, element: Element) -> Iterator[tuple[str, str]]:
+        """As the keys and values that say the same."""
+        yield from ((key, value.strip()) for key, value in element.items() if not key.startswith("{"))
+        for key, found in children(element).items():
+            if key == "Query":
+                if len(found) > 1:
+                    raise BadParameter("Query", "there is one Query in a request")
+                yield from self._arguments(found[0])
+            elif key == "Constraint":
+                if len(found) > 1 or len(found[0]) != 1:
+                    raise BadParameter("Constraint", "one Constraint holds one Filter or one CqlText")
+                if name(condition := found[0][0]) == "CqlText":
+                    yield from (("constraintLanguage", "CQL_TEXT"), ("constraint", condition.text or " "))
+                else:
+                    self._filter = condition
+            elif key == "SortBy":
+                sorts = (each for holder in found for each in holder)
+                yield key, ",".join(
+                    f"{own_text(each.find('{*}PropertyName'))}:{own_text(each.find('{*}SortOrder')) or 'ASC'}"
+                    for each in sorts
+                )
+            elif key == "Id":
+                self._ids = list(filter(None, map(own_text, found)))
+            else:
+                yield key, ",".join(filter(None, (own_text(each) for holder in found for each in holder.iter())))
+
+    def ids(self) -> list[str]:
+        """An identifier may itself hold a comma, so the whole text counts too."""
+        return self._ids or list(dict.fromkeys((self.required("id"), *listed(self["id"]))))
+
+    def query(self) -> Query:
+        language = self.choice("constraintLanguage", "FILTER", "CQL_TEXT")
+        with blaming("Constraint"):
+            if self._filter is not None:
+                return read_filter(self._filter)
+            if not (text := self["constraint"]):
+                return EVERYTHING
+            if language == "FILTER" or (not language and text.lstrip().startswith("<")):
+                return read_filter(_parsed(text.encode(), "Constraint", "utf-8"))
+            return read_cql(text)
+
+
+def _parsed(document: bytes, parameter: str, encoding: str = "") -> Element:
+    try:
+        return tree.parse(document, encoding)
+    except FormatError as error:
+        raise BadParameter(parameter, f"{parameter}: {error}") from error
