@@ -1,7 +1,6 @@
 """Searching a million series."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from datetime import datetime
@@ -11,7 +10,7 @@ from typing import Any
 import httpx
 import numpy as np
 
-from benchmarks.measure import HYDROBROKER, run, seconds, show
+from benchmarks.measure import HYDROBROKER, run, seconds, served, show
 from broker import Broker
 from broker.model.options import ReadOptions
 from broker.model.record import Entry, Party, Record, Station, Statistic, Variable
@@ -121,19 +120,8 @@ def measure(folder: Path) -> None:
     helping = run(HYDROBROKER, "--help", repeat=5).seconds
     show("hydrobroker --help", f"{helping:.2f} s", "under 0.4 s", helping < 0.4)
 
-    with subprocess.Popen(
-        [HYDROBROKER, "--home", home, "serve", "--port", "0"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as server:
-        try:
-            with httpx.Client(
-                base_url=server.stdout.readline().split()[2] + "/om-api/", trust_env=False, timeout=60
-            ) as client:
-                _over_http(broker, client)
-        finally:
-            server.terminate()
+    with served(home) as url, httpx.Client(base_url=f"{url}/om-api/", trust_env=False, timeout=60) as client:
+        _over_http(broker, client)
 
 
 def _over_http(broker: Broker, client: httpx.Client) -> None:

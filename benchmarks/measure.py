@@ -5,7 +5,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,17 @@ def run(*command: str | os.PathLike[str], repeat: int = 1) -> Run:
         *output, figures = done.stdout.splitlines()
         runs.append(Run(*map(float, figures.split()), "\n".join(output)))
     return Run(statistics.median(each.seconds for each in runs), max(each.megabytes for each in runs), runs[0].output)
+
+
+@contextmanager
+def served(home: Path) -> Iterator[str]:
+    """The address of `hydrobroker serve`, in a process of its own."""
+    command = [HYDROBROKER, "--home", home, "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[2]
+        finally:
+            server.terminate()
 
 
 def seconds(work: Callable[[], object], repeat: int = 1) -> float:

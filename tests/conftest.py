@@ -12,6 +12,7 @@ from broker.model.options import ReadOptions, parse_options
 from broker.orchestrator.harmonise import augmented
 from tests.support import CORPUS, require, store
 
+pytest.register_assert_rewrite("tests.catalogues")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -87,3 +88,12 @@ def demo(tmp_path_factory):
             opened.add_source(agency.id, agency.type, urls[agency.id], settings=agency.settings)
             assert not opened.harvest(agency.id).problems
         yield opened
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """Tests leave it as it is."""
+    from tests.catalogues import small_catalogue
+
+    with small_catalogue(tmp_path_factory.mktemp("site")) as served:
+        yield served

@@ -50,3 +50,12 @@ def running(database, home, page=10):
                 yield url
             finally:
                 server.terminate()
+
+
+@contextmanager
+def holding(folder, home, page=10):
+    """The address of one that holds the folder's records, in SQLite."""
+    database = f"sqlite:///{home / 'pycsw.sqlite'}"
+    load(database, home, folder)
+    with running(database, home, page) as url:
+        yield url

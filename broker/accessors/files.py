@@ -59,7 +59,8 @@ class Files(Accessor[SourceOptions]):
                 with self._file(name) as path, path.open("rb") as file:
                     head = file.read(xml.CHUNK)
                     if metadata.is_metadata(head):
-                        yield from self._metadata(name, head + file.read(metadata.MAX_DOCUMENT))
+                        rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
+                        yield from self._metadata(name, head + rest)
                         continue
                     records, problems = self._describe(name, path, is_netcdf(head))
             except BrokerError as error:

@@ -1,11 +1,13 @@
 """The catalogue against a plain reading of each query, and through changes."""
 
+import operator
 import random
 import subprocess
 import sys
 import threading
 from collections import Counter
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pytest
@@ -13,9 +15,24 @@ import shapely
 from msgspec.structs import replace
 
 from broker import BrokerError, UsageError
-from broker.model.fields import Field
+from broker.model.fields import Field, Sort
 from broker.model.geometry import outline
-from broker.model.query import EVERYTHING, And, Concept, Ids, InBox, InPolygon, Is, Not, Or, Text
+from broker.model.query import (
+    EVERYTHING,
+    And,
+    AroundBox,
+    Compare,
+    Concept,
+    Ids,
+    InBox,
+    InPolygon,
+    Is,
+    Like,
+    Not,
+    Or,
+    Text,
+    WordsLike,
+)
 from broker.model.record import Box, Entry, Kind, Record, Station, Variable
 from broker.model.time import Period
 from broker.registry.catalogue import Cursor
@@ -23,6 +40,7 @@ from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.embedded.matching import _points_in
 
 WORDS = ["alpha", "beta", "gamma", "delta"]
+OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 @pytest.fixture
@@ -74,6 +92,10 @@ def some_query(chance, depth=0):
         lambda: InBox(some_box(chance), chance.random() < 0.5),
         lambda: Period(*some_period(chance)),
         lambda: Is(Field.COUNTRY, (chance.choice(["FRA", "BRA", "ITA"]),)),
+        lambda: AroundBox(some_box(chance)),
+        lambda: Compare(Field.COUNTRY, chance.choice(list(OPERATORS)), chance.choice(["bra", "C", "FRA"])),
+        lambda: Like(Field.TITLE, chance.choice(["%a b%", "G%", "%_lta", "beta", "%l%l%"])),
+        lambda: WordsLike(chance.choice(["%ta", "a% g%", "_eta", "%mm%"])),
         lambda: Ids(tuple(f"s-{number}" for number in chance.sample(range(99), chance.choice([3, 40])))),
     ]
     if depth < 2:
@@ -91,6 +113,10 @@ def degrees(box):
     )
 
 
+def fits(text, pattern):
+    return fnmatchcase(text, pattern.lower().replace("%", "*").replace("_", "?"))
+
+
 def holds(query, record):
     match query:
         case And(parts) | Or(parts):
@@ -102,6 +128,15 @@ def holds(query, record):
         case InBox(box, wholly):
             pairs = zip(degrees(record.bbox), degrees(box), strict=True) if record.bbox else None
             return bool(pairs) and all(mine <= theirs if wholly else mine & theirs for mine, theirs in pairs)
+        case AroundBox(box):
+            return bool(record.bbox) and all(map(operator.ge, degrees(record.bbox), degrees(box)))
+        case Compare(_, relation, value):
+            return bool(record.station.country) and OPERATORS[relation](record.station.country.lower(), value.lower())
+        case Like(_, pattern):
+            return fits(record.title, pattern)
+        case WordsLike(pattern):
+            words = [*record.title.split(), record.abstract]
+            return all(any(fits(word, part) for word in words) for part in pattern.split())
         case Period(start, end):
             return record.start <= end and record.end >= start
         case Is(_, values):
@@ -132,6 +167,12 @@ def test_counts_facets_and_pages_match_a_plain_reading_through_random_changes(ca
         }
         for query in (EVERYTHING, *(some_query(chance) for _ in range(12))):
             expected = {id: record for id, record in truth.items() if holds(query, record)}
+            ordered = sorted(expected.values(), key=lambda record: record.title)
+            ordered.sort(key=lambda record: record.station.country, reverse=True)
+            page = catalogue.search(query, limit=9, offset=3, order=[Sort(Field.COUNTRY, True), Sort(Field.TITLE)])
+            assert [(each.station.country, each.title) for each in page.records] == [
+                (each.station.country, each.title) for each in ordered[3:12]
+            ]
             page = catalogue.search(query, limit=100, facets=[Field.COUNTRY])
             assert (page.total, {each.id: replace(each, changed=None) for each in page.records}) == (
                 len(expected),

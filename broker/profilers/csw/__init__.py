@@ -119,6 +119,8 @@ def _type_named(name: str) -> str:
 
 def _describe_record(call: Call, request: Request, gate: Gate) -> Reply:
     call.choice("schemaLanguage", *_LANGUAGES)
+    if call["TypeName"] and not call["namespace"] and any(":" not in each for each in listed(call["TypeName"])):
+        raise BadParameter("TypeName", "a TypeName needs its prefix, as in csw:Record")
     names = distinct(map(_type_named, listed(call["TypeName"]) if call["TypeName"] else _TYPES))
     return macros(__package__).description([_TYPES[name] for name in names]), None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from broker.formats import soap, tree
 from broker.formats.filters.cql import read_cql
 from broker.formats.filters.fes import read_filter
+from broker.formats.metadata.write import CSW, GMD, GMI
 from broker.formats.tree import Element, children, name, own_text
 from broker.model.errors import BadParameter, FormatError, blaming
 from broker.model.query import EVERYTHING, Query
@@ -69,6 +70,8 @@ class Call(Parameters):
                     f"{own_text(each.find('{*}PropertyName'))}:{own_text(each.find('{*}SortOrder')) or 'ASC'}"
                     for each in sorts
                 )
+            elif key == "TypeName":  # without a prefix, it is in the default namespace
+                yield key, ",".join(f"{_default_prefix(each)}{own_text(each)}" for each in found)
             elif key == "Id":
                 self._ids = list(filter(None, map(own_text, found)))
             else:
@@ -88,6 +91,10 @@ class Call(Parameters):
             if language == "FILTER" or (not language and text.lstrip().startswith("<")):
                 return read_filter(_parsed(text.encode(), "Constraint", "utf-8"))
             return read_cql(text)
+
+
+def _default_prefix(element: Element) -> str:
+    return "default:" if element.nsmap.get(None) in (CSW, GMD, GMI) else ""
 
 
 def _parsed(document: bytes, parameter: str, encoding: str = "") -> Element:

@@ -19,7 +19,9 @@ class Hits(NamedTuple):
 
 def by_rank(hits: Sequence[Hits], after: Cursor | None, wanted: int) -> Rows:
     found: Rows = np.concatenate([_best(each, after, wanted) for each in hits])
-    return found if len(hits) == 1 else found.take(np.lexsort(found.T[::-1]), axis=0)
+    if len(hits) > 1:
+        found = found[np.lexsort(found.T[::-1])]
+    return found
 
 
 def _best(hits: Hits, after: Cursor | None, wanted: int) -> Rows:

@@ -184,7 +184,14 @@ def _texts(record: Record) -> set[str]:
     station, variable = record.station, record.variable
     return {
         *(record.abstract, record.identifier, record.lineage, record.source, *record.keywords),
-        *(*record.topics, *record.places, *record.resource_ids, *[each.abstract for each in record.translations]),
+        *(
+            record.type,
+            *record.formats,
+            *record.topics,
+            *record.places,
+            *record.resource_ids,
+            *[each.abstract for each in record.translations],
+        ),
         *(station.code, station.name, station.wigos_id, variable.code, variable.name, variable.description),
         *[name for party in record.parties + record.contacts for name in (party.organisation, *party.aliases)],
     }
