@@ -34,7 +34,6 @@ _OF_SERIES = {
     *(Field.STATION, Field.STATION_NAME, Field.WIGOS_ID, Field.VARIABLE, Field.VARIABLE_CODE),
     *(Field.STATISTIC, Field.STEP, Field.INTERVAL),
 }
-_LISTS = (Field.KEYWORD, Field.FORMAT, Field.RELATION)  # which some catalogues hold joined, as one text
 
 
 class CswOptions(CatalogueOptions, frozen=True, kw_only=True):

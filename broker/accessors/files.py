@@ -15,9 +15,8 @@ from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
 from broker.accessors.transport import Connection, is_url
-from broker.formats import metadata, tree, xml
-from broker.formats.base import as_piece, folder_files, read_file
-from broker.formats.netcdf import is_netcdf
+from broker.formats.base import as_piece, read_file
+from broker.formats.inventory import Described, describe, describe_folder
 from broker.model.errors import BrokerError, FormatError, Problem, ProviderError, UsageError
 from broker.model.record import Entry, Record
 from broker.model.series import TimeSeries
@@ -54,20 +53,11 @@ class Files(Accessor[SourceOptions]):
 
     def harvest(self) -> Iterator[Entry | Problem]:
         pieces: defaultdict[str, list[Record]] = defaultdict(list)
-        for name in self._names():
-            try:
-                with self._file(name) as path, path.open("rb") as file:
-                    head = file.read(xml.CHUNK)
-                    if metadata.is_metadata(head):
-                        rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
-                        yield from self._metadata(name, head + rest)
-                        continue
-                    records, problems = self._describe(name, path, is_netcdf(head))
-            except BrokerError as error:
-                records, problems = [], [Problem(name, str(error))]
-            yield from (Problem(name, problem.reason) for problem in problems)
-            for record in records:
-                pieces[record.id].append(replace(record, inputs=(name,), access={}))
+        for each in self._described():
+            if isinstance(each, Record):
+                pieces[each.id].append(each)
+            else:
+                yield each
         for records in pieces.values():
             starts, ends = ([at for each in records if (at := getattr(each, edge))] for edge in ("start", "end"))
             whole = replace(
@@ -78,32 +68,20 @@ class Files(Accessor[SourceOptions]):
             )
             yield Entry(whole, msgspec.json.encode(records[-1]))
 
-    def _metadata(self, name: str, document: bytes) -> Iterator[Entry | Problem]:
-        if len(document) > metadata.MAX_DOCUMENT:
-            raise FormatError(f"a metadata file is at most {metadata.MAX_DOCUMENT >> 20} MB")
-        root = tree.parse(document, self.options.encoding)
-        if not (found := list(metadata.entries(root, self.source, self.options, name, document))):
-            raise FormatError(f"it holds no record in {metadata.STANDARDS}")
-        for each in found:
-            if isinstance(each, Entry):
-                yield Entry(replace(each.record, inputs=(*each.record.inputs, name)), each.original)
-            elif isinstance(each, Problem):
-                yield Problem(each.item, f"{each.reason}, in {name}")
-
-    def _describe(self, name: str, path: Path, netcdf: bool) -> tuple[list[Record], list[Problem]]:
-        records: list[Record] = []
-        if netcdf:
-            from broker.formats.netcdf.grid import grid_records
-
-            grids, only_grids = grid_records(path)
-            records = [replace(grid, identifier=name).identified(self.source) for grid in grids]
-            if only_grids:
-                return records, []
-        bundle, grid_names = read_file(path, self.options), {grid.variable.code for grid in records}
-        for series in bundle.series:
-            record = as_piece(series, name, self.source).record
-            records.append(replace(record, variable=replace(record.variable, step=series.step)))
-        return records, [problem for problem in bundle.problems if problem.item not in grid_names]
+    def _described(self) -> Iterator[Described]:
+        if is_url(self.url):
+            name = urlsplit(self.url).path.rpartition("/")[2] or "the file"
+            try:
+                with self._file(name) as path:
+                    yield from describe({name: str(path)}, self.source, self.options)
+            except BrokerError as error:
+                yield Problem(name, str(error))
+        elif self._root.is_dir():
+            yield from describe_folder(self._root, self.source, self.options)
+        elif self._root.exists():
+            yield from describe({self._root.name: self.url}, self.source, self.options)
+        else:
+            raise ProviderError("the file or folder is gone")
 
     def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
         try:
@@ -140,14 +118,6 @@ class Files(Accessor[SourceOptions]):
                 del self._kept[next(iter(self._kept))]
             self._kept[name] = kept
         return kept
-
-    def _names(self) -> list[str]:
-        root = self._root
-        if is_url(self.url):
-            return [urlsplit(self.url).path.rpartition("/")[2] or "the file"]
-        if not root.exists():
-            raise ProviderError("the file or folder is gone")
-        return folder_files(root, metadata.is_metadata) if root.is_dir() else [root.name]
 
     def _path(self, name: str) -> Path:
         return self._root / name if self._root.is_dir() else self._root

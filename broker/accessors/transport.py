@@ -103,7 +103,9 @@ class Connection:
     ) -> int:
         try:
             for _ in range(MAX_REDIRECTS + 1):
-                self._check_allowed(url)
+                if not self._is_own(url):
+                    self._check_allowed(url)
+                    headers = {name: value for name, value in headers.items() if name != "Authorization"}
                 timeout = httpx.Timeout(max(until - time.monotonic(), 0.001)) if until else self._client.timeout
                 method = "GET" if body is None else "POST"
                 with self._client.stream(method, url, content=body, headers=headers, timeout=timeout) as response:
@@ -118,12 +120,13 @@ class Connection:
             raise _Passing(f"could not be reached or broke off ({error or type(error).__name__})") from error
         raise ProviderError(f"{url.host} redirects more than {MAX_REDIRECTS} times")
 
-    def _check_allowed(self, url: httpx.URL) -> None:
+    def _is_own(self, url: httpx.URL) -> bool:
+        """Another port is another service. Only the step up from http to https is the same one."""
         home = self._home
-        # Another port is another service. Only the step up from http to https is the same one.
-        own = home and url.host == home.host and url.port == home.port and url.scheme in (home.scheme, "https")
-        listed = {url.host, url.netloc.decode()} & set(self._settings.allowed_hosts)
-        if not (own or (listed and is_url(str(url)))):
+        return bool(home and url.host == home.host and url.port == home.port and url.scheme in (home.scheme, "https"))
+
+    def _check_allowed(self, url: httpx.URL) -> None:
+        if not ({url.host, url.netloc.decode()} & set(self._settings.allowed_hosts) and is_url(str(url))):
             raise ProviderError(
                 f"the provider points to {url.scheme}://{url.netloc.decode()}, which is not in allowed_hosts"
             )

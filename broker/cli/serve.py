@@ -36,7 +36,8 @@ def _serve(broker: "Broker", listener: socket.socket) -> None:
     running = server(broker)
     host, port = listener.getsockname()[:2]
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    click.echo(f"Serving on {address} (Ctrl-C stops it). Try {address}/om-api/observations?limit=1")
+    paths = ("om-api/observations?limit=1", "oapi/collections/stations/items", "opensearch/query?st=rain", "csw")
+    click.echo(f"Serving on {address} (Ctrl-C stops it). Try:" + "".join(f"\n  {address}/{path}" for path in paths))
     with suppress(KeyboardInterrupt):
         running.run([listener])
 

@@ -32,6 +32,7 @@ class _Folding(dict[int, str]):
 
 
 _FOLDING, _SOFTENING = _Folding(punctuation=False), _Folding(punctuation=True)
+_ASCII_FOLDING = bytes(range(128)).decode().lower().translate(_FOLDING).encode().ljust(256)
 
 
 @lru_cache(maxsize=65536)
@@ -39,6 +40,11 @@ def fold(text: str) -> str:
     """Drop case, accents and punctuation, leaving words with single spaces between."""
     plain = unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING)
     return unicodedata.normalize("NFC", " ".join(plain.split()))
+
+
+def folded_words(text: str) -> list[str]:
+    """Bytes translate several times quicker than text does."""
+    return (text.encode().translate(_ASCII_FOLDING).decode() if text.isascii() else fold(text)).split()
 
 
 def distinct(texts: Iterable[str]) -> tuple[str, ...]:
@@ -67,5 +73,5 @@ def query_terms(text: str) -> list[str]:
 def index_terms(text: str) -> set[str]:
     """The terms under which `text` can be found."""
     if text.isascii():
-        return set(fold(text).split())
+        return set(folded_words(text))
     return {*query_terms(text), *"".join(_UNSPACED.findall(fold(text)))}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from broker.model.record import Record
-from broker.model.text import fold
+from broker.model.text import folded_words
 from broker.ontology.concepts import Concept, ontology
 
 
@@ -21,13 +21,13 @@ def _phrases() -> dict[str, list[tuple[list[str], str]]]:
     table = defaultdict(list)
     for concept in ontology().concepts.values():
         for label in _telling(concept):
-            words = fold(label).split()
+            words = folded_words(label)
             table[words[0]].append((words, concept.uri))
     return {word: sorted(found, key=lambda each: -len(each[0])) for word, found in table.items()}
 
 
 def _in_text(text: str) -> list[str]:
-    words, phrases, found, taken = fold(text).split(), _phrases(), [], 0
+    words, phrases, found, taken = folded_words(text), _phrases(), [], 0
     for at in [at for at, word in enumerate(words) if word in phrases]:
         for phrase, uri in phrases[words[at]] if at >= taken else ():
             if words[at : at + len(phrase)] == phrase:

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 from broker import ProviderError, UsageError
+from tests.catalogues import add, folder_of, iso
 from tests.support import gauge, http_server, store, value_files, waterml2, written
 
 
@@ -88,3 +89,14 @@ def test_a_grid_is_a_record_of_its_own_kind_and_is_served_as_netcdf(broker, tmp_
     with pytest.raises(UsageError, match="grid is served as NetCDF"):
         broker.download(tmp_path / "out.csv", grid.id)
     assert "precipitation" in broker.get(search="rain")
+
+
+def test_a_large_folder_is_read_by_several_processes_to_the_same_result(broker, tmp_path, monkeypatch):
+    folder = folder_of(
+        tmp_path / "many", *(iso(f"r{number}", f"Title {number}") for number in range(450)), "<MD_Metadata>"
+    )
+    store(folder / "values.xml", [gauge()])
+    assert add(broker, "s", folder).added == 451
+    monkeypatch.setattr("broker.formats.inventory.MANY_FILES", 400)
+    report = broker.harvest("s")
+    assert (report.records, report.changed, [problem.item for problem in report.problems]) == (451, 0, ["450.xml"])

@@ -109,3 +109,12 @@ def test_a_provider_never_has_more_requests_than_its_limit():
 def test_addresses_that_a_source_cannot_have(url):
     with pytest.raises(UsageError):
         Connection.checked(url)
+
+
+def test_a_token_does_not_follow_a_redirect_to_another_service():
+    with http_server(lambda call: "data") as (other, there), http_server(
+        lambda call: (302, "", {"Location": other})
+    ) as (url, here):
+        connection = Connection(Transport(Settings(allowed_hosts=("127.0.0.1",))), url, 1)
+        with connection.request(url, headers={"Authorization": "Bearer secret"}):
+            assert "Authorization" in here[0].headers and "Authorization" not in there[0].headers

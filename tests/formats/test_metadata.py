@@ -1,5 +1,8 @@
 """Reading recorded and generated metadata, and writing it validly whatever it held."""
 
+import os
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -211,3 +214,38 @@ def test_a_bad_record_is_skipped_and_named_and_its_earlier_version_stays(broker,
         words in " ".join(report.split())
         for words in ("a: skipped", "south 'n/a'", "in 0.xml", "1.xml: the XML is cut short", "d: skipped")
     )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EXAMPLES", 60)) // 30))
+def test_damaged_records_are_reported_or_served_validly(corpus, broker, tmp_path, seed):
+    chance, documents = random.Random(seed), []
+    odd = [
+        "",
+        "nan",
+        "1e999",
+        "-0",
+        "0001",
+        "0001-01-01T00:00:00+14:00",
+        "9999-12-31T23:59:59-14:00",
+        "2021-02-30",
+        "now",
+        "a b",
+        "%",
+        "#[",
+        "²",
+    ]
+    for name in [*READ_BY_OWSLIB, *OTHERS]:
+        root = tree.parse((corpus / f"{name}.xml").read_bytes())
+        for element in list(root.iterdescendants()):
+            if (draw := chance.random()) < 0.02:
+                element.getparent().remove(element)
+            elif draw < 0.2:
+                element.text = chance.choice(odd)
+                element.attrib.update(dict.fromkeys(element.attrib, chance.choice(odd)))
+        documents.append(etree.tostring(root, encoding="unicode"))
+    assert add(broker, "s", folder_of(tmp_path / "s", *documents)).records > 5
+    with serving(broker) as http:
+        valid(get_records(http, ElementSetName="full"))
+        for prefix in ("oai_dc", "iso19139", "WIGOS-1.0"):
+            valid(http.get(f"/oaipmh?verb=ListRecords&metadataPrefix={prefix}"))
+        assert not any(map(wcmp2_errors, http.get(f"{RECORDS}?limit=50").json()["features"]))

@@ -1,6 +1,7 @@
 """What holds in all of the catalogue protocols."""
 
 import re
+from urllib.parse import quote
 
 import pytest
 
@@ -20,7 +21,7 @@ from tests.catalogues import (
     texts,
     valid,
 )
-from tests.support import serving
+from tests.support import schema_errors, serving
 
 CSW = "/csw?service=CSW&version=2.0.2&request="
 LISTINGS = [
@@ -97,3 +98,94 @@ def test_behind_a_proxy_links_are_public_and_records_hold_no_token(site, monkeyp
             ),
         ]
     assert all("om-api" in each and site.token not in each for each in records)
+
+
+ODD = [
+    *(
+        "",
+        " ",
+        "0",
+        "-1",
+        "9999999999",
+        "1e999",
+        "nan",
+        "٣",
+        "%",
+        "\\",
+        "*",
+        "_",
+        ",",
+        "/",
+        "..",
+        "~5",
+        "\x00",
+        "<",
+        "'",
+        '"',
+        "é水",
+    ),
+    *(
+        "0001",
+        "9999-12-31",
+        "0001-01-01T00:00:00+14:00",
+        "9999-12-31T23:59:59-14:00",
+        "2020/..",
+        "true",
+        "title",
+        "-start",
+        "NOT",
+        "a OR",
+    ),
+    *(
+        "1,2,3,4",
+        "nan,0,1,1",
+        "POINT(1 2)",
+        "POINT EMPTY",
+        "POINT(nan 1)",
+        "POLYGON EMPTY",
+        "LINESTRING(0 0, 1 1)",
+        "POLYGON((0 0, 1 1, 0 0, 0 0))",
+    ),
+    *(
+        "modified > '0001'",
+        "start < ''",
+        "AnyText LIKE '\\'",
+        "AnyText > 'a'",
+        "title LIKE ''",
+        "kind = ''",
+        "Concept LIKE '%'",
+        "BBOX(geometry, 1e999, 0, 0, 0)",
+    ),
+    *(
+        "CONTAINS(geometry, POLYGON((0 0, 1 0, 1 1, 0 0)))",
+        "geometry IS NOT NULL",
+        "dc:title",
+        "europe",
+        "gs-view-and(",
+        "P1D",
+        "x" * 3000,
+    ),
+]
+SEARCHES = {
+    CSW
+    + "GetRecords": "resultType requestId startPosition maxRecords ElementName constraint SortBy typeNames namespace hopCount",
+    CSW + "GetDomain": "PropertyName ParameterName",
+    CSW + "GetRecordById": "id",
+    "/oaipmh?verb=ListRecords&metadataPrefix=oai_dc": "from until set",
+    "/oaipmh?verb=GetRecord&metadataPrefix=oai_dc": "identifier",
+    "/opensearch/query?": "st si ct bbox wkt ts te sortBy searchFields predefinedLayer kwd platformId country aggregationDuration conceptURI",
+    f"{RECORDS}?": "q bbox datetime filter ids externalIds type variable station step limit offset after sortby properties",
+    "/oapi/collections/stations/items?": "q offset after sortby ids",
+    "/terms-api/terms?type=keyword": "observedProperty beginPosition endPosition west offset limit resumptionToken",
+}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered")
+@pytest.mark.parametrize("path", SEARCHES)
+def test_no_value_breaks_the_server_or_its_xml(site, path):
+    for name in SEARCHES[path].split():
+        for value in ODD:
+            reply = site.http.get(f"{path}&{name}={quote(value)}")
+            assert reply.status_code in (200, 400, 404), (name, value)
+            if "application/xml" in reply.headers["content-type"] or "oaipmh" in path:
+                assert schema_errors(reply.content) == [], (name, value)

@@ -331,3 +331,13 @@ def test_a_catalogue_from_a_newer_release_is_refused(catalogue, tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(BrokerError, match="newer"):
         EmbeddedCatalogue(tmp_path / "catalogue.sqlite")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_patterns_among_many_texts(catalogue, seed):
+    chance = random.Random(seed)
+    titles = {"".join(chance.choices("abcdł", k=chance.randint(1, 6))) for _ in range(600)}
+    publish(catalogue, list(map(titled, titles)))
+    for _ in range(100):
+        pattern = "".join(chance.choices("aabbccddłł%%%_", k=chance.randint(0, 6)))
+        assert found(catalogue, Like(Field.TITLE, pattern, True)) == {title for title in titles if fits(title, pattern)}

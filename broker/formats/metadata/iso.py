@@ -5,7 +5,7 @@ one child: a text, a code or an object.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from broker.formats.metadata.reading import TERRITORIES, Reading, around
@@ -27,23 +27,28 @@ def value(holder: Element) -> str:
     if not len(holder):
         return own_text(holder)
     child = holder[0]
-    if (found := child.get("codeListValue") or child.text) and (found := " ".join(found.split())):
-        return found
+    if words := (child.get("codeListValue") or child.text or "").split():
+        return " ".join(words)
     return next(filter(None, map(own_text, holder.iter())), "")
 
 
 def _first(holders: Iterable[Element]) -> str:
-    return next(filter(None, map(value, holders)), "")
+    for holder in holders:
+        if found := value(holder):
+            return found
+    return ""
 
 
 def _inside(holders: list[Element]) -> Properties:
     """The properties of the first property's object."""
-    return children(next((holder[0] for holder in holders if len(holder)), None))
+    for holder in holders:
+        if len(holder):
+            return children(holder[0])
+    return children(None)
 
 
-def _below(holders: Iterable[Element], *names: str) -> Iterator[Element]:
-    tags = [f"{{*}}{each}" for each in names]
-    return chain.from_iterable(holder.iter(*tags) for holder in holders)
+def _below(holders: list[Element], *names: str) -> list[Element]:
+    return [each for holder in holders for each in holder.iter(*["{*}" + each for each in names])]
 
 
 def _localised(holder: Element) -> list[Element]:

@@ -129,7 +129,7 @@ def _domain(call: Call, request: Request, gate: Gate) -> Reply:
     found: list[tuple[str, str, list[str], bool]] = []
     names = {key: distinct(listed(call[key])) for key in ("ParameterName", "PropertyName")}
     if not any(names.values()):
-        call.required("PropertyName")
+        raise BadParameter("PropertyName", "PropertyName or ParameterName is missing", "MissingParameterValue")
     parameters = {f"{each}.{name}".lower(): values for each in _DOMAINS for name, values in _DOMAINS[each].items()}
     for name in names["ParameterName"]:
         if name.lower() not in parameters:

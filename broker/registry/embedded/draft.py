@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -14,17 +15,20 @@ from broker.registry.catalogue import Changes
 from broker.registry.embedded.segment import Row, decoded, key_of, open_segments, write_segment
 
 
-def packed(original: bytes) -> bytes:
-    """Its length, and then itself in Zstandard: metadata documents shrink to a fifth."""
-    import pyarrow as pa
+@cache
+def _codec() -> Any:
+    import pyarrow as pa  # slow to import, and a plain search never needs it
 
-    return original and len(original).to_bytes(8, "little") + pa.compress(original, "zstd", asbytes=True)
+    return pa.Codec("zstd")
+
+
+def packed(original: bytes) -> bytes:
+    """Its length, and then itself compressed: metadata documents shrink to a fifth."""
+    return original and len(original).to_bytes(8, "little") + _codec().compress(original, asbytes=True)
 
 
 def unpacked(stored: bytes) -> bytes:
-    import pyarrow as pa
-
-    return stored and pa.decompress(stored[8:], int.from_bytes(stored[:8], "little"), "zstd", asbytes=True)
+    return stored and _codec().decompress(stored[8:], int.from_bytes(stored[:8], "little"), asbytes=True)
 
 
 class SqliteDraft:
@@ -33,6 +37,7 @@ class SqliteDraft:
         database.executescript(
             """
             PRAGMA cache_size = -100000;
+            PRAGMA journal_size_limit = 100000000;
             CREATE TEMP TABLE staged (key INTEGER, id TEXT, station INTEGER, body BLOB, original BLOB);
             CREATE TEMP TABLE latest (key INTEGER PRIMARY KEY, row INTEGER);
             CREATE TEMP TABLE chosen (key INTEGER PRIMARY KEY);

@@ -50,10 +50,26 @@ class Texts:
         """The places of those that fit."""
         import pyarrow.compute as pc
 
-        fits = pc.match_substring_regex(self.arrow(), as_regex(pattern))
-        return np.flatnonzero(
-            np.unpackbits(np.frombuffer(fits.buffers()[1], np.uint8), count=len(self), bitorder="little")
+        places = self._holding(max((text for _, text in pieces(pattern)), key=len, default=""))
+        fits = pc.match_substring_regex(
+            self.arrow() if places is None else self.arrow().take(places), as_regex(pattern)
         )
+        found = np.flatnonzero(
+            np.unpackbits(np.frombuffer(fits.buffers()[1], np.uint8), count=len(fits), bitorder="little")
+        )
+        return found if places is None else places[found]
+
+    def _holding(self, text: str) -> NDArray[np.int64] | None:
+        """Those in which the text may be: one search of all the bytes is far quicker than a regex on each.
+
+        None where it is so common that this saves nothing.
+        """
+        needle, starts = text.encode(errors="replace"), [-1]
+        while needle and len(starts) < len(self) / 20:
+            if (start := self._data.find(needle, starts[-1] + 1)) < 0:
+                return np.unique(self._offsets.searchsorted(starts[1:], "right")) - 1
+            starts.append(start)
+        return None
 
 
 def as_regex(pattern: str) -> str:

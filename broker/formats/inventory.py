@@ -1,0 +1,78 @@
+"""What files hold: metadata records, and pieces of series and grids. A file that cannot be read is a Problem."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from broker.formats import metadata, tree, xml
+from broker.formats.base import as_piece, folder_files, read_file
+from broker.formats.netcdf import is_netcdf
+from broker.model.errors import BrokerError, FormatError, Problem
+from broker.model.options import ReadOptions
+from broker.model.record import Entry, Record
+
+Described = Entry | Record | Problem  # a bare record is a piece, which other files may continue
+MANY_FILES = 4000  # with fewer, starting processes costs more than they save
+_BATCH, _MAX_PROCESSES = 200, 4
+
+
+def describe_folder(folder: Path, source: str, options: ReadOptions) -> Iterator[Described]:
+    """The oldest file first."""
+    # Unlike multiprocessing, it neither forks nor runs the caller's script again.
+    from joblib import Parallel, cpu_count, delayed
+
+    names = folder_files(folder, metadata.is_metadata)
+    processes = min(cpu_count(), _MAX_PROCESSES) if len(names) >= MANY_FILES else 1
+    batches = ({name: f"{folder}/{name}" for name in names[at : at + _BATCH]} for at in range(0, len(names), _BATCH))
+    run = Parallel(processes, return_as="generator", batch_size=1, max_nbytes=None)
+    return chain.from_iterable(run(delayed(describe)(batch, source, options) for batch in batches))
+
+
+def describe(paths: Mapping[str, str], source: str, options: ReadOptions) -> list[Described]:
+    """`paths` are by the names that records and problems give the files."""
+    found: list[Described] = []
+    for name, path in paths.items():
+        try:
+            with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as reading the file)
+                head = file.read(xml.CHUNK)
+                if metadata.is_metadata(head):
+                    rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
+                    found += _metadata(name, head + rest, source, options)
+                    continue
+            found += _values(name, Path(path), is_netcdf(head), source, options)
+        except OSError as error:
+            found.append(Problem(name, f"it cannot be read ({error.strerror})"))
+        except BrokerError as error:
+            found.append(Problem(name, str(error)))
+    return found
+
+
+def _metadata(name: str, document: bytes, source: str, options: ReadOptions) -> Iterator[Described]:
+    if len(document) > metadata.MAX_DOCUMENT:
+        raise FormatError(f"a metadata file is at most {metadata.MAX_DOCUMENT >> 20} MB")
+    root = tree.parse(document, options.encoding)
+    if not (found := list(metadata.entries(root, source, options, name, document))):
+        raise FormatError(f"it holds no record in {metadata.STANDARDS}")
+    for each in found:
+        if isinstance(each, Entry):
+            yield Entry(replace(each.record, inputs=(*each.record.inputs, name)), each.original)
+        elif isinstance(each, Problem):
+            yield Problem(each.item, f"{each.reason}, in {name}")
+
+
+def _values(name: str, path: Path, netcdf: bool, source: str, options: ReadOptions) -> list[Described]:
+    records, problems, only_grids = list[Record](), list[Problem](), False
+    if netcdf:
+        from broker.formats.netcdf.grid import grid_records
+
+        grids, only_grids = grid_records(path)
+        records = [replace(grid, identifier=name).identified(source) for grid in grids]
+    if not only_grids:
+        bundle, grid_names = read_file(path, options), {grid.variable.code for grid in records}
+        problems = [Problem(name, problem.reason) for problem in bundle.problems if problem.item not in grid_names]
+        for series in bundle.series:
+            record = as_piece(series, name, source).record
+            records.append(replace(record, variable=replace(record.variable, step=series.step)))
+    return [*problems, *(replace(record, inputs=(name,), access={}) for record in records)]
