@@ -25,7 +25,9 @@ _CONTACT = """identification_title identification_abstract identification_keywor
 
 def load(database, home, folder):
     """Make its tables and load the folder's records. Gives the seconds that loading took."""
-    return float(subprocess.check_output([BIN / "python", "-c", _LOAD, database, home, folder]).split()[-1])
+    return float(
+        subprocess.check_output([BIN / "python", "-W", "ignore", "-c", _LOAD, database, home, folder]).split()[-1]
+    )
 
 
 @contextmanager

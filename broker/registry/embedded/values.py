@@ -67,7 +67,8 @@ class Texts:
         needle, starts = text.encode(errors="replace"), [-1]
         while needle and len(starts) < len(self) / 20:
             if (start := self._data.find(needle, starts[-1] + 1)) < 0:
-                return np.unique(self._offsets.searchsorted(starts[1:], "right")) - 1
+                places: NDArray[np.int64] = np.unique(self._offsets.searchsorted(starts[1:], "right"))
+                return places - 1
             starts.append(start)
         return None
 
