@@ -1,6 +1,10 @@
 """What files hold: metadata records, and pieces of series and grids. A file that cannot be read is a Problem."""
 
+import os
+import threading
+import time
 from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -27,7 +31,25 @@ def describe_folder(folder: Path, source: str, options: ReadOptions) -> Iterator
     processes = min(cpu_count(), _MAX_PROCESSES) if len(names) >= MANY_FILES else 1
     batches = ({name: f"{folder}/{name}" for name in names[at : at + _BATCH]} for at in range(0, len(names), _BATCH))
     run = Parallel(processes, return_as="generator", batch_size=1, max_nbytes=None)
-    return chain.from_iterable(run(delayed(describe)(batch, source, options) for batch in batches))
+    return chain.from_iterable(run(delayed(_task)(os.getpid(), batch, source, options) for batch in batches))
+
+
+def _task(caller: int, paths: Mapping[str, str], source: str, options: ReadOptions) -> list[Described]:
+    if caller != os.getpid():
+        _end_with_parent()
+    return describe(paths, source, options)
+
+
+@cache
+def _end_with_parent() -> None:
+    """The worker of a process that was killed would wait for ever to hand over its result."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def describe(paths: Mapping[str, str], source: str, options: ReadOptions) -> list[Described]:
