@@ -28,6 +28,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     deadline: Annotated[float, Meta(gt=0)] = 900  # seconds for one whole reply
     live_deadline: Annotated[float, Meta(gt=0, le=600)] = 5  # seconds for all live sources together
     retries: Annotated[int, Meta(ge=0)] = 2
+    cache_mb: Annotated[int, Meta(ge=0)] = 2048
+    cache_recent_days: Annotated[int, Meta(ge=0, le=36500)] = 30  # values this young expire sooner
+    cache_recent_seconds: Annotated[float, Meta(ge=0)] = 300
+    cache_old_seconds: Annotated[float, Meta(ge=0)] = 7 * 86400
     max_download_mb: Positive = 4096
     max_series: Positive = 20_000  # in one request
     max_values: Positive = 200_000_000

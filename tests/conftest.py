@@ -1,4 +1,6 @@
+import csv
 import os
+from contextlib import ExitStack
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,7 @@ from broker.demo import AGENCIES, running_agencies
 from broker.formats.base import read_file
 from broker.model.options import ReadOptions, parse_options
 from broker.orchestrator.harmonise import augmented
+from tests.provider import providing
 from tests.support import CORPUS, require, store
 
 pytest.register_assert_rewrite("tests.catalogues")
@@ -97,3 +100,22 @@ def site(tmp_path_factory):
 
     with small_catalogue(tmp_path_factory.mktemp("site")) as served:
         yield served
+
+
+@pytest.fixture
+def provide(broker):
+    """Add and harvest a service that holds the gauges."""
+    with ExitStack() as stack:
+        yield lambda *gauges, **settings: stack.enter_context(providing(broker, *gauges, **settings))
+
+
+@pytest.fixture
+def rows(broker, tmp_path):
+    """Some columns of the CSV that a request gives."""
+
+    def rows(columns="time value", **request):
+        broker.download(tmp_path / "rows.csv", **request)
+        with (tmp_path / "rows.csv").open(encoding="utf-8", newline="") as file:
+            return [" ".join(filter(None, (row[name] for name in columns.split()))) for row in csv.DictReader(file)]
+
+    return rows

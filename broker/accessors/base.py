@@ -32,6 +32,7 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
     institution: str = ""
     country: str = ""
     language: str = ""
+    cache: bool = True
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 6
     wigos_issuer: str = ""  # the first three parts of the WIGOS identifiers of its stations
     wmo_region: Literal[
@@ -56,6 +57,11 @@ class Accessor(ABC, Generic[Options]):
 
     def __init__(self, source: str, url: str, options: Options, connection: Connection) -> None:
         self.source, self.url, self.options, self.connection = source, url, options, connection
+
+    @property
+    def cached(self) -> bool:
+        """Whether the broker may keep its values for a while."""
+        return self.options.cache
 
     @classmethod
     def locate(cls, url: str) -> str:

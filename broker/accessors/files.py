@@ -42,6 +42,10 @@ class Files(Accessor[SourceOptions]):
         self._root, self._lock = Path(url), threading.Lock()
         self._kept: dict[str, _Read] = {}
 
+    @property
+    def cached(self) -> bool:
+        return super().cached and is_url(self.url)
+
     @classmethod
     def locate(cls, url: str) -> str:
         if is_url(url):

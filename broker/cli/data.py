@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from broker.orchestrator.conversion import Written
     from broker.orchestrator.search import Search
 
-_FORMAT_HELP = "netcdf, netcdf-orthogonal, csv, csv-excel, parquet, waterml1, waterml2 or json [by the file's suffix]."
+_FORMAT_HELP = (
+    "netcdf, netcdf-orthogonal, csv, csv-excel, parquet, waterml1, waterml2, fews or json [by the file's suffix]."
+)
 
 
 def _several(name: str, metavar: str, help: str) -> Any:
@@ -38,6 +40,8 @@ _FILTERS = (
     click.option("--within", metavar="FILE.geojson", help="Inside the file's polygons."),
     click.option("--start", metavar="DATE", help="A year, month, day or time."),
     click.option("--end", metavar="DATE", help="Included whole."),
+    click.option("--min-complete", metavar="SHARE", help="Such as 90%: leave out what is known to have less."),
+    click.option("--min-years", metavar="N", help="Leave out records that are known to be shorter."),
 )
 
 
@@ -73,10 +77,11 @@ def show(found: "Search") -> None:
                 each["title"],
                 *(each["variable"][name] for name in ("statistic", "step", "unit")),
                 *((each[edge] or "")[:10] for edge in ("start", "end")),
+                None if each["completeness"] is None else f"{each['completeness']:.0%}",
             )
             for each in records
         )
-        table(("ID", "STATION", "TITLE", "STATISTIC", "STEP", "UNIT", "START", "END"), rows)
+        table(("ID", "STATION", "TITLE", "STATISTIC", "STEP", "UNIT", "START", "END", "COMPLETE"), rows)
     sources = ", ".join(f"{source} {number:,}" for source, number in answer["facets"]["source"].items())
     shown = f"{len(records):,} of " if len(records) < answer["total"] else ""
     click.echo(f"{shown}{count(answer['total'], 'record')}" + f" ({sources})" * bool(sources))
@@ -94,11 +99,20 @@ def show(found: "Search") -> None:
 @click.option("--search", "text", metavar="TEXT", help="Get what this search finds.")
 @filter_options
 @click.option("--unit", default="canonical", help="A unit, or 'original' [each concept's canonical unit].")
+@click.option("--every", metavar="DURATION", help="Resample, such as to 1h, 1D or 1mo; one series for each gauge.")
+@click.option("--all-series", is_flag=True, help="With --every, keep all of a gauge's series.")
+@click.option("--day-start", metavar="HH:MM", help="When a day starts [00:00].")
+@click.option("--zone", metavar="ZONE", help="Whose days: UTC, +01:00, Europe/Paris [the station's standard time].")
+@click.option("--min-coverage", metavar="SHARE", help="A period with less is missing [80%].")
+@click.option("--interpolate", metavar="DURATION", help="Fill and flag gaps in means up to this long.")
+@click.option("--max-points", metavar="N", help="Thin each series for a plot, keeping its peaks.")
+@click.option("--changed-since", metavar="TIME", help="Only values that are new, revised or withdrawn since then.")
+@click.option("--refresh", is_flag=True, help="Ask the providers, whatever the cache holds.")
 @click.option("--output", "-o", metavar="FILE", required=True)
 @click.option("--format", metavar="NAME", help=_FORMAT_HELP)
 @home_option
 def get(ids: tuple[str, ...], text: str | None, output: str, **options: Any) -> None:
-    """Fetch series from their providers into one file."""
+    """Fetch series into one file, with a manifest beside it. If it is interrupted, run it again to go on."""
     with _progress() as progress:
         written = open_broker().download(
             output, ids or None, search=text, allow_partial=True, progress=progress, **options
@@ -112,9 +126,11 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    with Progress(
+        *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True), transient=True
+    ) as bar:
         task = bar.add_task("Fetching", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
@@ -137,7 +153,12 @@ def convert(input: str, output: str, **options: Any) -> None:
 
 
 def report(written: "Written") -> None:
+    from broker.model.series import STALE
+
     where = written.files[0] if len(written.files) == 1 else count(len(written.files), "file")
-    tell_all("warning", written.warnings)
+    tell_all("passed over", written.passed_over)
+    tell_all("warning", sorted(written.warnings, key=lambda each: not each.reason.startswith(STALE)))
+    if written.resumed:
+        tell(f"went on from an interrupted run, which had fetched {count(written.resumed, 'series')}")
     click.echo(f"Wrote {count(written.values, 'value')} of {count(written.series, 'series')} to {where}")
     finish(written.problems)

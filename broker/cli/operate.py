@@ -51,8 +51,8 @@ def change_source(id: str, settings: dict[str, str]) -> None:
 @home_option
 def list_sources() -> None:
     """Show each source and its last harvest."""
-    state = open_broker().state
-    reports = state.harvests.all()
+    broker = open_broker()
+    reports = broker.state.harvests.all()
 
     def last_harvest(source: "Source") -> tuple[object, ...]:
         if not (report := reports.get(source.id)):
@@ -61,10 +61,10 @@ def list_sources() -> None:
         return report.records, f"{report.finished:%Y-%m-%d %H:%MZ} {outcome}"
 
     rows = (
-        (id, each.type, _access(each.private), *last_harvest(each), each.url)
-        for id, each in state.sources.all().items()
+        (id, each.type, _access(each.private), *last_harvest(each), len(broker.silent_series(id)) or None, each.url)
+        for id, each in broker.state.sources.all().items()
     )
-    table(("ID", "TYPE", "ACCESS", "RECORDS", "LAST HARVEST", "URL"), rows)
+    table(("ID", "TYPE", "ACCESS", "RECORDS", "LAST HARVEST", "SILENT", "URL"), rows)
 
 
 @source.command("report")
@@ -72,18 +72,18 @@ def list_sources() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @home_option
 def show_report(id: str, as_json: bool) -> None:
-    """Show the last harvest's report, to pass on to the provider."""
+    """Show the last harvest's report and the feeds that have stopped, to pass on to the provider."""
     import json
 
     import msgspec
 
     from broker.model.errors import NotFound
 
-    state = open_broker().state
-    url = state.sources.get(id).url
-    if not (report := state.harvests.find(id)):
+    broker = open_broker()
+    url = broker.state.sources.get(id).url
+    if not (report := broker.state.harvests.find(id)):
         raise NotFound(f"the source {id} has not been harvested")
-    notes = {"problems": report.problems, "warnings": report.warnings}
+    notes = {"problems": report.problems, "warnings": report.warnings, "silent": broker.silent_series(id)}
     if as_json:
         listed = {kind: [note._asdict() for note in each] for kind, each in notes.items()}
         click.echo(json.dumps(msgspec.to_builtins(report) | {"url": url} | listed, ensure_ascii=False, indent=2))

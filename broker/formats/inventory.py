@@ -16,6 +16,9 @@ from broker.formats.netcdf import is_netcdf
 from broker.model.errors import BrokerError, FormatError, Problem
 from broker.model.options import ReadOptions
 from broker.model.record import Entry, Record
+from broker.model.series import TimeSeries
+from broker.model.spans import SECOND, spacing
+from broker.model.time import parse_duration
 
 Described = Entry | Record | Problem  # a bare record is a piece, which other files may continue
 MANY_FILES = 4000  # with fewer, starting processes costs more than they save
@@ -96,5 +99,12 @@ def _values(name: str, path: Path, netcdf: bool, source: str, options: ReadOptio
         problems = [Problem(name, problem.reason) for problem in bundle.problems if problem.item not in grid_names]
         for series in bundle.series:
             record = as_piece(series, name, source).record
-            records.append(replace(record, variable=replace(record.variable, step=series.step)))
+            records.append(replace(record, variable=replace(record.variable, step=_steady_step(series))))
     return [*problems, *(replace(record, inputs=(name,), access={}) for record in records)]
+
+
+def _steady_step(series: TimeSeries) -> str:
+    """A step in the catalogue makes every longer gap a break, so uneven readings are given none."""
+    if series.dated or series.record.variable.step or not series.step:
+        return series.step
+    return series.step if spacing(series.in_order()) <= parse_duration(series.step).longest * SECOND else ""

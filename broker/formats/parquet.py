@@ -12,6 +12,7 @@ from broker.formats.table import description
 from broker.model.record import Record
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, check_joinable
 
+_ROW_GROUP = 1 << 20
 _QUALITY = ["", *(quality.label for quality in Quality)]
 _CENSORED = [censored.label for censored in Censored]
 
@@ -24,15 +25,23 @@ def write(bundle: Bundle) -> Iterator[bytes]:
 def _write(bundle: Bundle, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    filled = [series for series in bundle.series if len(series)] or [TimeSeries.of(Record())]
-    time = pa.timestamp("us", "UTC" if any(series.zoned and not series.dated for series in filled) else None)
-    zoned = any(series.zoned for series in filled if series.bounds is not None)
-    about = {
-        "series": {series.record.id: description(series) | series.provenance() for series in bundle.series},
-        "partial": bundle.partial_note,
-    }
-    table = pa.concat_tables(_table(series, time, zoned) for series in filled)
-    pq.write_table(table.replace_schema_metadata({"hydrobroker": msgspec.json.encode(about)}), path, compression="zstd")
+    utc = zoned = False
+    described = {}
+    for series in bundle.series:
+        described[series.record.id] = description(series) | series.provenance()
+        utc |= bool(len(series)) and series.zoned and not series.dated
+        zoned |= bool(len(series)) and series.zoned and series.bounds is not None
+    time = pa.timestamp("us", "UTC" if utc else None)
+    about = {"hydrobroker": msgspec.json.encode({"series": described, "partial": bundle.partial_note})}
+    schema = _table(TimeSeries.of(Record()), time, zoned).schema.with_metadata(about)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        tables, rows = [schema.empty_table()], 0
+        for series in filter(len, bundle.series):
+            tables.append(_table(series, time, zoned))
+            if (rows := rows + len(series)) >= _ROW_GROUP:
+                writer.write_table(pa.concat_tables(tables))
+                tables, rows = tables[:1], 0
+        writer.write_table(pa.concat_tables(tables))
 
 
 def _table(series: TimeSeries, time: pa.DataType, zoned: bool) -> pa.Table:

@@ -83,6 +83,20 @@ class AroundBox(Struct, frozen=True, tag="around_box"):
     box: Box
 
 
+class Lasts(Struct, frozen=True, tag="lasts"):
+    """The record's period holds at least so many days of this one."""
+
+    period: Period
+    days: float
+
+
+class Complete(Struct, frozen=True, tag="complete"):
+    """Nothing shows that the series has values for less than that share of the period. The gate resolves it."""
+
+    period: Period
+    share: float
+
+
 class Concept(Struct, frozen=True, tag="concept"):
     """A label in any language, a URI, or a provider's name or code for a variable. The gate expands it."""
 
@@ -98,7 +112,8 @@ class InView(Struct, frozen=True, tag="view"):
 Query = (
     (And | Or | Not)
     | (Text | WordsLike | Is | Compare | Like | Ids | StationIds)
-    | (InBox | InPolygon | AroundBox | Period | Concept | InView)
+    | (InBox | InPolygon | AroundBox | Period | Lasts)
+    | (Complete | Concept | InView)
 )
 
 EVERYTHING: Query = And()
@@ -109,6 +124,11 @@ SERIES = Is(Field.KIND, (Kind.SERIES,))
 
 def having(field: Field) -> Query:
     return Like(field, "%")
+
+
+def lasting(period: Period, days: float) -> Query:
+    """With a month to spare, as a catalogue dates a monthly series' end by the start of its last month."""
+    return Lasts(period, days - 31)
 
 
 def all_of(*parts: Query) -> Query:

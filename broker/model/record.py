@@ -223,6 +223,11 @@ class Record(Struct, frozen=True, omit_defaults=True):
         return _digest(self.source, self.station.network, self.station.code) if self.station.code else ""
 
     @property
+    def catalogue_id(self) -> str:
+        """A record whose values turn out to be of several series gives each its id and a suffix."""
+        return re.sub(r"\.[0-9a-f]{6}$", "", self.id)
+
+    @property
     def public_id(self) -> str:
         """What catalogue protocols call it."""
         return (self.kind is Kind.METADATA and self.identifier) or self.id

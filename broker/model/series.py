@@ -1,6 +1,6 @@
 """The one series model. Readers make it and writers take it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -19,6 +19,9 @@ from broker.model.time import DAY, Duration, Period, iso, naive_utc, parse_durat
 
 Times = NDArray[np.datetime64]
 Mask = NDArray[np.bool_]
+
+STALE = "STALE: "  # starts a warning
+REPEAT_RULE = "Of values with one time, the one of best quality was kept, and of equals the last."
 
 
 class Quality(IntEnum):
@@ -87,6 +90,11 @@ class TimeSeries:
         """Its times are clock readings of an unknown zone."""
         return len(self) > 0 and not (self.zoned or self.dated)
 
+    @property
+    def stale(self) -> bool:
+        """It came from the cache after its time, as the provider failed."""
+        return any(warning.startswith(STALE) for warning in self.record.warnings)
+
     @cached_property
     def step(self) -> str:
         """As declared, or else as the times show; empty where they are irregular."""
@@ -114,6 +122,14 @@ class TimeSeries:
         ordered = (self.time[1:] >= self.time[:-1]).all()
         return self if ordered else self.take(np.argsort(self.time, kind="stable"))
 
+    def without_repeats(self) -> Self:
+        """Of a series in order."""
+        if not (self.time[1:] == self.time[:-1]).any():
+            return self
+        order = np.lexsort((-self.quality, self.time))
+        kept = self.take(order[np.append(self.time[order][1:] != self.time[order][:-1], True)])
+        return kept.changed(f"{len(self) - len(kept)} values with repeated times left out. {REPEAT_RULE}")
+
     def stamped_at_start(self) -> Self:
         if self.dated or self.bounds is None or np.isnat(self.bounds).any() or (self.bounds[:, 0] == self.time).all():
             return self
@@ -122,13 +138,27 @@ class TimeSeries:
     def changed(self, how: str, **fields: Any) -> Self:
         return replace(self, history=(*self.history, how), **fields)
 
+    def flagged(self, where: Mask, flag: str) -> Self:
+        if not where.any():
+            return self
+        import pyarrow.compute as pc
+
+        marked = pc.utf8_ltrim(pc.binary_join_element_wise(self.flags, flag, " "), " ")
+        return replace(self, flags=pc.if_else(where, marked, self.flags))
+
+    def with_record(self, **fields: Any) -> Self:
+        return replace(self, record=msgspec.structs.replace(self.record, **fields))
+
+    def warned(self, *warnings: str) -> Self:
+        return self.with_record(warnings=(*self.record.warnings, *warnings))
+
     def spanned(self) -> Self:
         """With its record's period set to that of its points."""
         if not len(self):
             return self
         zone = UTC if self.zoned and not self.dated else None
         start, end = (moment.item().replace(tzinfo=zone) for moment in (self.time.min(), self.time.max()))
-        return replace(self, record=msgspec.structs.replace(self.record, start=start, end=end))
+        return self.with_record(start=start, end=end)
 
     def provenance(self) -> dict[str, str]:
         """What every output says about the series."""
@@ -148,8 +178,9 @@ class TimeSeries:
 class Bundle:
     """The series of one document or answer, and what it should hold but does not."""
 
-    series: Sequence[TimeSeries] = ()
+    series: Sequence[TimeSeries] = ()  # each may be loaded from disk when it is asked for
     problems: Sequence[Problem] = ()
+    passed_over: Sequence[Problem] = ()  # left out on purpose
 
     @property
     def partial_note(self) -> str:
@@ -227,18 +258,26 @@ def join(pieces: Sequence[TimeSeries]) -> TimeSeries:
         for newer in overlapping[overlapping > index]:
             piece = piece.take((piece.time < starts[newer]) | (piece.time > ends[newer]))
         kept.append(piece)
-    bounds = [piece.bounds for piece in kept if piece.bounds is not None and piece.zoned == newest.zoned]
-    joined = replace(
-        newest,
+    joined = concatenated(kept)
+    return joined.changed(f"joined from {len(kept)} pieces, the newer replacing the older").in_order().spanned()
+
+
+def concatenated(pieces: Sequence[TimeSeries]) -> TimeSeries:
+    """Their points one after another, under the last one's record."""
+    last = pieces[-1]
+    if len(pieces) == 1:
+        return last
+    bounds = [piece.bounds for piece in pieces if piece.bounds is not None and piece.zoned == last.zoned]
+    return replace(
+        last,
         **{
-            column: np.concatenate([getattr(piece, column) for piece in kept])
+            column: np.concatenate([getattr(piece, column) for piece in pieces])
             for column in ("time", "value", "quality", "censored")
         },
-        flags=pa.concat_arrays([piece.flags for piece in kept]),
-        bounds=np.concatenate(bounds) if len(bounds) == len(kept) else None,
-        history=tuple(dict.fromkeys(line for piece in kept for line in piece.history)),
+        flags=pa.concat_arrays([piece.flags for piece in pieces]),
+        bounds=np.concatenate(bounds) if len(bounds) == len(pieces) else None,
+        history=tuple(dict.fromkeys(line for piece in pieces for line in piece.history)),
     )
-    return joined.changed(f"joined from {len(kept)} pieces, the newer replacing the older").in_order().spanned()
 
 
 def require_zone(series: TimeSeries, why: str) -> None:
@@ -249,8 +288,8 @@ def require_zone(series: TimeSeries, why: str) -> None:
         )
 
 
-def check_joinable(series: Sequence[TimeSeries]) -> None:
+def check_joinable(series: Iterable[TimeSeries]) -> None:
     """Instants and clock readings of unknown zone cannot share a time axis."""
-    if any(len(each) and each.zoned and not each.dated for each in series):
-        for each in series:
-            require_zone(each, "cannot share a time axis with series in UTC")
+    kinds = {each.local: each for each in series if len(each) and not each.dated}
+    if len(kinds) > 1:
+        require_zone(kinds[True], "cannot share a time axis with series in UTC")

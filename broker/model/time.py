@@ -2,6 +2,7 @@
 
 import re
 from calendar import monthrange
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -15,6 +16,8 @@ from broker.model.errors import UsageError
 DAY = 86400
 Moment = str | int | date | None
 
+_EPOCH = date(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = (date.min - _EPOCH).days, (date.max - _EPOCH).days
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-]?)(\d\d|\d(?!\d))(?::?([0-5]\d)(?::00)?|(\.\d+))?")
 _SHORT_DURATION = re.compile(r"(\d+(?:\.\d+)?)?\s*([a-z]+?)s?")
 _SPANS = {
@@ -41,6 +44,12 @@ class Duration(NamedTuple):
     @property
     def daily_or_longer(self) -> bool:
         return self.seconds % DAY == 0 and self != (0, 0)
+
+    @property
+    def longest(self) -> float:
+        """In seconds."""
+        years, months = divmod(self.months, 12)
+        return (366 * years + 31 * months) * DAY + self.seconds
 
     def __str__(self) -> str:
         if self.months:
@@ -116,6 +125,55 @@ class Period(Struct, frozen=True, tag="period"):
 
     def __str__(self) -> str:
         return f"{iso(self.start) or '..'}/{iso(self.end) or '..'}"
+
+
+class Days(NamedTuple):
+    """Whole days, counted from 1970. `stop` is not among them."""
+
+    start: int
+    stop: int
+
+    @classmethod
+    def of(cls, period: Period) -> Self:
+        """Those that hold the period, both as it was written and in UTC."""
+        starts, ends = (
+            [(each.date() - _EPOCH).days for each in (bound, naive_utc(bound))] if bound else [edge]
+            for bound, edge in ((period.start, _FIRST_DAY), (period.end, _LAST_DAY))
+        )
+        return cls(min(starts), max(ends) + 1)
+
+    @property
+    def size(self) -> int:
+        return max(self.stop - self.start, 0)
+
+    def __bool__(self) -> bool:
+        return self.stop > self.start
+
+    @property
+    def period(self) -> Period:
+        first, last = (_EPOCH + timedelta(day) for day in (self.start, self.stop - 1))
+        return Period.parse(None if first == date.min else first, None if last == date.max else last)
+
+    @property
+    def bounded_edges(self) -> list[int]:
+        return [edge for edge in self if _FIRST_DAY < edge <= _LAST_DAY]
+
+    def shared_with(self, other: "Days") -> "Days":
+        return Days(max(self.start, other.start), min(self.stop, other.stop))
+
+    def without(self, others: Iterable["Days"]) -> list["Days"]:
+        rest, start = [], self.start
+        for other in sorted(filter(None, others)):
+            rest.append(Days(start, min(other.start, self.stop)))
+            start = max(start, other.stop)
+        return list(filter(None, [*rest, Days(start, self.stop)]))
+
+    def places_in(self, first: int) -> slice:
+        """In an array of days that starts with that one."""
+        return slice(self.start - first, self.start - first + self.size)
+
+    def __str__(self) -> str:
+        return "/".join(bound.date().isoformat() if bound else ".." for bound in (self.period.start, self.period.end))
 
 
 def _bound(moment: Moment, *, last: bool) -> datetime | None:

@@ -1,22 +1,23 @@
 """The Python API: search and get, on a home."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from broker.model.errors import NotFound, whole
 from broker.model.record import Record
-from broker.orchestrator.gate import Gate
 from broker.orchestrator.home import Home
-from broker.orchestrator.plan import CANONICAL
 from broker.orchestrator.search import Search
 from broker.orchestrator.selection import Filters
+from broker.orchestrator.wanted import OPTIONS, Wanted
 
 if TYPE_CHECKING:
     import xarray
 
     from broker.orchestrator.conversion import Written
+    from broker.orchestrator.delivery import Delivery
 
 Ids = str | Record | Iterable[str | Record]
 
@@ -31,19 +32,17 @@ class Broker(Home):
         return whole(search, search.problems, allow_partial)
 
     def get(
-        self,
-        ids: Ids | None = None,
-        *,
-        search: str | None = None,
-        unit: str = CANONICAL,
-        allow_partial: bool = False,
-        **filters: Any,
+        self, ids: Ids | None = None, *, search: str | None = None, allow_partial: bool = False, **options: Any
     ) -> "xarray.Dataset":
-        """Values as (station, time) variables named by concept; or one grid."""
-        from broker.orchestrator.delivery import Delivery
+        """Values as (station, time) variables named by concept; or one grid.
 
-        delivery = Delivery(*self._select(ids, search, filters), unit)
-        return whole(*delivery.dataset(), allow_partial)
+        It takes the filters of `search`, and: unit, every, day_start, zone, min_coverage, interpolate, all_series,
+        max_points, changed_since and refresh.
+        """
+        dataset, problems = self._delivery(ids, search, options).dataset()
+        if stale := dataset.attrs.get("stale"):
+            warnings.warn(stale, stacklevel=2)
+        return whole(dataset, problems, allow_partial)
 
     def download(
         self,
@@ -52,21 +51,21 @@ class Broker(Home):
         *,
         search: str | None = None,
         format: str | None = None,
-        unit: str = CANONICAL,
         allow_partial: bool = False,
         progress: Callable[[int, int], None] = lambda done, total: None,
-        **filters: Any,
+        **options: Any,
     ) -> "Written":
-        """The same values as `get`, in a file. Their steps may differ."""
-        from broker.orchestrator.delivery import Delivery
-
-        written = Delivery(*self._select(ids, search, filters), unit).save(Path(output), format, progress)
+        """The same values as `get`, in a file with a manifest beside it. Their steps may differ."""
+        written = self._delivery(ids, search, options).save(Path(output), format, progress, self.home / "downloads")
         return whole(written, written.problems, allow_partial)
 
-    def _select(self, ids: Ids | None, text: str | None, filters: Mapping[str, Any]) -> tuple[Gate, list[str], Filters]:
+    def _delivery(self, ids: Ids | None, text: str | None, options: dict[str, Any]) -> "Delivery":
+        from broker.orchestrator.delivery import Delivery
+
         listed = [] if ids is None else [ids] if isinstance(ids, str | Record) else ids
         named = [each.id if isinstance(each, Record) else str(each) for each in listed]
         if ids is not None and not named:
             raise NotFound("nothing matches: the list of ids is empty")
-        chosen = Filters.named(text=text, **filters)
-        return self.gate(chosen.view), named, chosen
+        form, all_series = {name: options.pop(name, None) for name in OPTIONS}, options.pop("all_series", False)
+        filters = Filters.named(text=text, **options)
+        return Delivery(self.gate(filters.view), named, filters, Wanted.parse(filters.period, **form), all_series)

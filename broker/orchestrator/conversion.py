@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +14,7 @@ from broker.model.options import ReadOptions, parse_options
 from broker.model.series import Bundle, TimeSeries
 from broker.ontology.units import known_unit
 from broker.orchestrator.harmonise import augmented, in_unit, joined
-from broker.orchestrator.plan import ORIGINAL
+from broker.orchestrator.wanted import ORIGINAL
 
 if TYPE_CHECKING:
     import xarray
@@ -28,6 +28,9 @@ class Written(NamedTuple):
     values: int
     warnings: list[Problem]
     problems: list[Problem]
+    passed_over: Sequence[Problem] = ()
+    manifest: Path | None = None
+    resumed: int = 0  # series that an interrupted run had already fetched
 
 
 def read(

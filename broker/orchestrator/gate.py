@@ -1,8 +1,8 @@
 """The one gate. Every record and every value leaves the broker through it, narrowed to a caller and a view."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from broker.model.errors import NotFound, Problem, ProviderError, Unauthorised, UsageError, summarise
 from broker.model.fields import Field, Sort
@@ -10,26 +10,32 @@ from broker.model.patterns import word_patterns
 from broker.model.query import (
     EVERYTHING,
     NOTHING,
+    Complete,
     Ids,
     InView,
     Is,
     Like,
+    Not,
     Query,
     Text,
     WordsLike,
     admits,
     all_of,
+    lasting,
     leaves,
     rewrite,
 )
 from broker.model.record import Kind, Record
 from broker.model.source import Source
 from broker.model.time import Period
+from broker.ontology.concepts import Ontology, ontology
 from broker.ontology.expansion import expand
+from broker.orchestrator.completeness import Lesson, judged_days
 from broker.orchestrator.federation import Federation
-from broker.orchestrator.plan import Wanted
-from broker.orchestrator.providers import Providers
+from broker.orchestrator.plan import Task
+from broker.orchestrator.providers import Provider, Providers
 from broker.orchestrator.results import Results
+from broker.orchestrator.wanted import CANONICAL, ORIGINAL, Wanted
 from broker.registry.catalogue import Catalogue, Cursor, History, Page
 from broker.registry.state import State
 from broker.registry.tokens import Caller, Role
@@ -37,11 +43,10 @@ from broker.registry.views import MAX_DEPTH, View, parse_view_name, shipped_view
 from broker.settings import Settings
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     import xarray
 
     from broker.model.series import Bundle
+    from broker.orchestrator.access import Outcome
 
 MAX_TERMS = 2000
 MAX_WORDS = 64
@@ -97,6 +102,8 @@ class Gate:
                 raise UsageError(f"a query has at most {MAX_TERMS:,} terms, of which {MAX_PATTERNS} may be patterns")
             if isinstance(leaf, Text) and (len(leaf.words) > MAX_TEXT or len(leaf.words.split()) > MAX_WORDS):
                 raise UsageError(f"a search has at most {MAX_WORDS} words and {MAX_TEXT:,} characters")
+            if isinstance(leaf, Complete):
+                return self._not_known_incomplete(leaf)
             if not isinstance(leaf, InView):
                 return expand(leaf)
             if leaf.view in through or len(through) > MAX_DEPTH:
@@ -108,6 +115,21 @@ class Gate:
             return rewrite(view.where, lambda inner: resolved(inner, (*through, leaf.view)))
 
         return rewrite(query, resolved)
+
+    def _not_known_incomplete(self, wanted: Complete) -> Query:
+        lessons = self._providers.cache.all_lessons(self._sources)
+        short = tuple(id for id, data in lessons if Lesson.load(data).lacks(wanted.period, wanted.share))
+        days = judged_days(wanted.period).size * wanted.share
+        return all_of(lasting(wanted.period, days) if wanted.period.start else EVERYTHING, Not(Ids(short)))
+
+    @cached_property
+    def ontology(self) -> Ontology:
+        return ontology()
+
+    @property
+    def definition(self) -> str:
+        """It changes with whatever else decides the values that a request gets."""
+        return repr((self._view, [(each.id, each.url, each.settings) for each in self._sources.values()]))
 
     @cached_property
     def _scope(self) -> Query:
@@ -210,15 +232,33 @@ class Gate:
         """The provider's own metadata."""
         return self._catalogue.original(self.by_id([record_id])[0].id)
 
-    def fetch(self, ids: Sequence[str], wanted: Wanted, progress: Callable[[], None] = lambda: None) -> "Bundle":
-        """The values of series, cut to the view's periods."""
-        from broker.orchestrator.access import gather
+    def lessons(self, ids: Sequence[str]) -> dict[str, Lesson]:
+        """What is known of the values of those of these series that have passed through."""
+        found = self._providers.cache.lessons(ids)
+        return {record.id: Lesson.load(found[record.id]) for record in self.records(Ids(tuple(found)))} if found else {}
 
-        records = self._deliverable(ids, Kind.SERIES)
-        return gather(records, self._start(records, wanted), self.settings.max_values, progress)
+    def outcomes(self, ids: Sequence[str], wanted: Wanted) -> Iterator["Outcome"]:
+        """The values of series, cut to the view's periods, as they come."""
+        from broker.orchestrator.access import outcomes
+
+        work = self._work(self._deliverable(ids, Kind.SERIES), wanted)
+        return outcomes(work, self._providers.supply, self.settings.max_values)
+
+    def fetch(self, ids: Sequence[str], wanted: Wanted) -> "Bundle":
+        """The same, all together and in the order of the ids."""
+        from broker.model.series import Bundle
+        from broker.orchestrator.access import raise_if_all_failed
+
+        places = {id: place for place, id in enumerate(ids)}
+        found = sorted(self.outcomes(ids, wanted), key=lambda each: places[each.record.id])
+        raise_if_all_failed([each for each in found if not each.series], len(found))
+        return Bundle([one for each in found for one in each.series], [one for each in found for one in each.problems])
 
     def fetch_grid(self, record_id: str, wanted: Wanted) -> "xarray.Dataset":
-        return self._start(self._deliverable([record_id], Kind.GRID), wanted)[0].result()  # type: ignore[no-any-return]
+        from broker.orchestrator.access import fetch_grid
+
+        ((task, provider),) = self._work(self._deliverable([record_id], Kind.GRID), wanted)
+        return fetch_grid(task, provider)  # type: ignore[no-any-return]
 
     def _deliverable(self, ids: Sequence[str], kind: Kind) -> list[Record]:
         if len(ids) > self.settings.max_series:
@@ -230,9 +270,12 @@ class Gate:
             raise UsageError(f"{other.id} is a {other.kind} record, not a {kind}")
         return records
 
-    def _start(self, records: list[Record], wanted: Wanted) -> list["Future[Any]"]:
-        from broker.orchestrator.access import start
+    def _work(self, records: list[Record], wanted: Wanted) -> list[tuple[Task, Provider]]:
+        from broker.ontology.units import known_unit
+        from broker.orchestrator.access import allowed
 
+        if wanted.unit not in (CANONICAL, ORIGINAL):
+            known_unit(wanted.unit)
         ids = Ids(tuple(record.id for record in records))
 
         @cache
@@ -241,12 +284,14 @@ class Gate:
 
         clipping = self._view if any(isinstance(leaf, Period) for leaf in leaves(self._view)) else Period()
         return [
-            start(
-                record,
-                wanted,
+            (
+                Task(
+                    record,
+                    wanted,
+                    allowed(clipping, record, lambda term, each: each.id in matching(term)),
+                    self.ontology,
+                ),
                 self._providers.of(self._sources[record.source]),
-                clipping,
-                lambda term, each: each.id in matching(term),
             )
             for record in records
         ]

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -26,13 +25,10 @@ def augmented(series: TimeSeries, options: ReadOptions) -> TimeSeries:
 def without_nodata(series: TimeSeries) -> TimeSeries:
     if not (coded := np.isin(series.value, UNDECLARED_NODATA)).any():
         return series
-    return series.changed(
+    return series.flagged(coded, "nodata").changed(
         f"{coded.sum()} values of {series.value[coded][0]:g} taken as no data",
         value=np.where(coded, np.nan, series.value),
         quality=np.where(coded, Quality.MISSING, series.quality).astype(np.int8),
-        flags=pc.if_else(
-            coded, pc.utf8_ltrim(pc.binary_join_element_wise(series.flags, "nodata", " "), " "), series.flags
-        ),
     )
 
 
@@ -55,11 +51,11 @@ def in_unit(series: TimeSeries, unit: str) -> TimeSeries:
     return series.changed(
         f"converted from {variable.unit} to {unit}",
         record=replace(record, variable=replace(variable, unit=unit, written_unit=unit)),
-        value=_tidy(series.value * factors.scale + offset, offset),
+        value=tidy(series.value * factors.scale + offset, offset),
     )
 
 
-def _tidy(value: NDArray[np.float64], offset: float) -> NDArray[np.float64]:
+def tidy(value: NDArray[np.float64], offset: float) -> NDArray[np.float64]:
     """Round away the last binary digits, so that 312 cm is 3.12 m and not 3.1200000000000001 m."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** (12 - np.floor(np.log10(np.maximum(np.abs(value), abs(offset)))))

@@ -11,12 +11,14 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import BrokerError, NotFound, Unauthorised, UsageError
+from broker.model.errors import BrokerError, NotFound, Problem, Unauthorised, UsageError
 from broker.model.options import parse_options
-from broker.model.query import InView, Query, leaves
+from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
+from broker.orchestrator.completeness import Lesson, in_words
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.providers import Providers
+from broker.registry.cache import Cache
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import State
 from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
@@ -32,11 +34,13 @@ class Home:
         with FileLock(self.home / "open.lock"):  # two first starts would both create the tables
             self.state = State(self.home / "state.sqlite")
             self.catalogue = EmbeddedCatalogue(self.home / "catalogue.sqlite")
-        self._providers = Providers(self.settings)
+            self.cache = Cache(self.home / "cache.sqlite", self.settings.cache_mb << 20)
+        self._providers = Providers(self.settings, self.cache)
 
     def close(self) -> None:
         self._providers.close()
         self.catalogue.close()
+        self.cache.close()
         self.state.engine.dispose()
 
     def __enter__(self) -> Self:
@@ -85,6 +89,7 @@ class Home:
                 self._withdraw_all(id)
                 self.state.harvests.remove(id)
             self.state.sources.change(id, lambda _: changed)
+            self.cache.forget(id, lessons=False)
         return changed
 
     def remove_source(self, id: str) -> None:
@@ -93,9 +98,18 @@ class Home:
             self._change_tokens(lambda caller: replace(caller, sources=caller.sources - {id}))
             self.state.sources.remove(id)
             self.state.harvests.remove(id)
+            self.cache.forget(id, lessons=True)
             self._withdraw_all(id, silently=source.private)
             if not source.private:
                 self.state.removals.put(id, datetime.now(UTC))
+
+    def silent_series(self, source_id: str) -> list[Problem]:
+        """Those that should be reporting, and were not when they were last fetched."""
+        ages = {id: age for id, data in self.cache.all_lessons([source_id]) if (age := Lesson.load(data).silence)}
+        return [
+            Problem(f"{record.id} ({record.title})", f"its last value was {in_words(ages[record.id])} old")
+            for record in self.gate().records(Ids(tuple(ages)))
+        ]
 
     def _withdraw_all(self, source_id: str, *, silently: bool = False) -> None:
         with self.catalogue.draft(source_id) as draft:

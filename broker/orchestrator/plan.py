@@ -7,26 +7,14 @@ from typing import TYPE_CHECKING, Any
 from broker import plugins
 from broker.model.errors import UsageError
 from broker.model.record import Kind, Record
-from broker.model.time import Period
+from broker.ontology.concepts import Ontology
+from broker.orchestrator.wanted import CANONICAL, ORIGINAL, Wanted
 
 if TYPE_CHECKING:
     from broker.model.series import Mask, Times
+    from broker.orchestrator.windows import Ledger
 
-CANONICAL, ORIGINAL = "canonical", "original"
 DOWNLOADED = "downloaded"  # what every chain starts from
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The form that a caller asks for."""
-
-    period: Period = Period()  # noqa: RUF009 (it is frozen)
-    unit: str = CANONICAL  # or ORIGINAL, or a unit
-    format: str = ""  # none for the model itself
-
-    def traits(self, kind: Kind) -> list[str]:
-        converted = kind is Kind.SERIES and self.unit != ORIGINAL
-        return ["subset", "in unit"] if converted else ["subset"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +23,9 @@ class Task:
 
     record: Record
     wanted: Wanted
-    allowed: Callable[["Times", bool], "Mask"]  # which times, or date labels, the request and the view let through
+    visible: Callable[["Times", bool], "Mask"]  # which times, or date labels, the view lets through
+    ontology: Ontology
+    ledger: "Ledger | None" = None  # of changes, where the values are cached
 
 
 @dataclass(frozen=True)
@@ -67,6 +57,8 @@ def plan(kind: Kind, wanted: Wanted) -> Plan:
         raise UsageError("it is a metadata record, which has no values")
     if kind is Kind.GRID and (wanted.format not in ("", "netcdf") or wanted.unit not in (CANONICAL, ORIGINAL)):
         raise UsageError("a grid is served as NetCDF, in its own unit")
+    if kind is Kind.GRID and wanted.traits(kind) != ["subset"]:
+        raise UsageError("a grid is served as it is: every, max_points and changed_since are for series")
     steps: list[Transformer] = [plugins.load("transformers", name) for name in plugins.names("transformers")]
     givers = {step.gives: step for step in steps if step.kind is kind}
     chain: list[Transformer] = []

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from broker import plugins
 from broker.model.options import parse_options
 from broker.model.source import Source
+from broker.registry.cache import Cache
 from broker.settings import Settings
 
 if TYPE_CHECKING:
     from broker.accessors.base import Accessor
     from broker.accessors.transport import Transport
     from broker.orchestrator.distributor import Merge
+    from broker.orchestrator.supply import Supply
 
 
 class Provider(NamedTuple):
@@ -21,12 +23,21 @@ class Provider(NamedTuple):
 
 
 class Providers:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, cache: Cache) -> None:
+        self._settings, self.cache = settings, cache
+        self._supply: "Supply | None" = None
         self._lock = threading.Lock()
         self._transport: "Transport | None" = None
         self._known: dict[str, tuple[object, Provider]] = {}
         self.merges: dict[object, "Merge"] = {}  # of recent searches of live sources, for their later pages
+
+    @property
+    def supply(self) -> "Supply":
+        from broker.orchestrator.supply import Supply  # a search never needs it
+
+        with self._lock:
+            self._supply = self._supply or Supply(self.cache, self._settings)
+            return self._supply
 
     def of(self, source: Source) -> Provider:
         from broker.accessors.transport import Connection, Transport  # a search never needs it

@@ -9,6 +9,7 @@ from broker.model.fields import Field
 from broker.model.record import Record
 from broker.model.time import iso
 from broker.ontology.expansion import added_concepts
+from broker.orchestrator.completeness import Lesson
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.results import Results
 from broker.orchestrator.selection import Filters, check_sources
@@ -28,6 +29,7 @@ class Search:
         if limit is not None and limit < 0:
             raise UsageError("the limit cannot be negative")
         check_sources(gate, filters)
+        self._period = filters.period
 
     def _page(self, limit: int, after: str = "") -> Results:
         return self._gate.discover(self._query, limit=limit, after=after, facets=() if after else FACETS)
@@ -90,12 +92,23 @@ class Search:
     def to_dataframe(self) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame(map(_row, self), columns=list(_row(Record()))).set_index("id")
+        rows = (_row(record) | learned for record, learned in self._with_lessons())
+        return pandas.DataFrame(rows, columns=[*_row(Record()), *self._learned(Lesson())]).set_index("id")
+
+    def _with_lessons(self) -> Iterator[tuple[Record, dict[str, Any]]]:
+        records = list(self)
+        lessons, nothing = self._gate.lessons([record.id for record in records]), self._learned(Lesson())
+        return ((each, self._learned(lessons[each.id]) if each.id in lessons else nothing) for each in records)
+
+    def _learned(self, lesson: Lesson) -> dict[str, Any]:
+        least, most = lesson.completeness(self._period)
+        known = most - least < 0.005  # the days since it was last fetched do not make thirty years unknown
+        return {"completeness": round(least, 3) if known else None, "last_value": iso(lesson.last_moment)}
 
     def to_json(self) -> dict[str, Any]:
         return {
             "total": self.total,
-            "records": list(map(_summary, self)),
+            "records": [_summary(record) | learned for record, learned in self._with_lessons()],
             "facets": self.facets,
             "sources": self.sources,
             "concepts": [{"uri": concept.uri, "name": concept.name} for concept in added_concepts(self._query)],

@@ -6,13 +6,15 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from broker.model.errors import NotFound, Problem, UsageError, summarise
+from broker.model.errors import NotFound, Problem, UsageError, blaming, summarise
 from broker.model.fields import Field
 from broker.model.filters import named_filter
-from broker.model.query import Query, Text, all_of
+from broker.model.query import Complete, Query, Text, all_of, lasting
 from broker.model.record import Kind, Record
 from broker.model.time import Moment, Period
+from broker.orchestrator.choice import Passed, choose
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.wanted import Resampling, parse_share, parse_years
 from broker.registry.views import read_outline
 
 Texts = str | Sequence[str] | None
@@ -37,6 +39,8 @@ class Filters:
     within: Any = None
     start: Moment = None
     end: Moment = None
+    min_complete: str | float | None = None
+    min_years: float | None = None
 
     @classmethod
     def named(cls, **filters: Any) -> "Filters":
@@ -50,6 +54,11 @@ class Filters:
         return Period.parse(self.start, self.end)
 
     @cached_property
+    def least_complete(self) -> float:
+        with blaming("min_complete"):
+            return 0 if self.min_complete is None else parse_share(self.min_complete)
+
+    @cached_property
     def terms(self) -> dict[str, Query]:
         """Each filter's query. The view is not among them: it belongs to the gate."""
         names = ("source", "station", "variable", "statistic", "step", "country", "institution", "kind", "bbox")
@@ -60,6 +69,11 @@ class Filters:
             terms["within"] = read_outline(self.within)
         if self.period != Period():
             terms["period"] = self.period
+        if self.least_complete:
+            terms["min_complete"] = Complete(self.period, self.least_complete)
+        if self.min_years is not None:
+            with blaming("min_years"):
+                terms["min_years"] = lasting(self.period, parse_years(self.min_years))
         return terms
 
     def query(self, *, without: str = "") -> Query:
@@ -76,8 +90,10 @@ def check_sources(gate: Gate, filters: Filters) -> None:
             raise NotFound(f"there is no source {name!r}")
 
 
-def select(gate: Gate, ids: Sequence[str], filters: Filters) -> tuple[list[Record], list[Problem]]:
-    """The records to fetch, and what was asked for but is not there."""
+def select(
+    gate: Gate, ids: Sequence[str], filters: Filters, choosing_for: Resampling | None
+) -> tuple[list[Record], list[Passed], list[Problem]]:
+    """The records to fetch, those passed over, and what was asked for but is not there."""
     check_sources(gate, filters)
     if not (ids or filters.terms or filters.view):
         raise UsageError("say which series to get: ids, a search or a filter")
@@ -87,17 +103,24 @@ def select(gate: Gate, ids: Sequence[str], filters: Filters) -> tuple[list[Recor
         gate.by_id(ids)
         query = all_of(named_filter("id", ids), query)
     gaps = [] if ids else gate.gaps(query)
+    records, passed = every_match(gate, query), list[Passed]()
+    if not ids and any(record.kind is Kind.SERIES for record in records):
+        records = [record for record in records if record.kind is Kind.SERIES]
+        if choosing_for:
+            records, passed = choose(gate, records, choosing_for, filters.period, any_statistic=bool(filters.statistic))
+    gaps += _check_stations(gate, filters, records)
+    if not records:
+        reasons = [*(each.problem for each in passed), *gaps]
+        raise NotFound("nothing matches" + (f" ({summarise(reasons)})" if reasons else ""))
+    return records, passed, gaps
+
+
+def every_match(gate: Gate, query: Query) -> list[Record]:
     most = gate.settings.max_series
     page = gate.search(query, limit=most)
     if page.total > most:
         raise UsageError(f"{page.total:,} series match, more than max_series ({most:,}); narrow the search")
-    records = page.records
-    if not ids and any(record.kind is Kind.SERIES for record in records):
-        records = [record for record in records if record.kind is Kind.SERIES]
-    gaps += _check_stations(gate, filters, records)
-    if not records:
-        raise NotFound("nothing matches" + (f" ({summarise(gaps)})" if gaps else ""))
-    return records, gaps
+    return page.records
 
 
 def _check_stations(gate: Gate, filters: Filters, records: list[Record]) -> list[Problem]:

@@ -10,12 +10,15 @@ from msgspec.structs import replace
 
 from broker.model.errors import ProviderError, UsageError
 from broker.model.record import Kind, Record, Statistic
-from broker.model.series import TimeSeries
-from broker.model.time import parse_duration
-from broker.ontology.concepts import ontology
+from broker.model.series import Mask, Times, TimeSeries, within
+from broker.model.time import Period, parse_duration
 from broker.ontology.units import conversion, known_unit
 from broker.orchestrator.harmonise import in_unit, joined, without_nodata
-from broker.orchestrator.plan import CANONICAL, DOWNLOADED, Task, Transformer
+from broker.orchestrator.plan import DOWNLOADED, Task, Transformer
+from broker.orchestrator.resample import resample
+from broker.orchestrator.thinning import thin
+from broker.orchestrator.wanted import CANONICAL
+from broker.orchestrator.windows import changed_since
 
 if TYPE_CHECKING:
     import xarray
@@ -27,7 +30,9 @@ def _harmonise(pieces: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
     parts: defaultdict[tuple[str, ...], list[TimeSeries]] = defaultdict(list)
     for piece in pieces:
         own = piece.record
-        parts[own.variable.basis, own.method, own.quality_level, own.origin, own.variant].append(without_nodata(piece))
+        parts[own.variable.datum, own.variable.basis, own.method, own.quality_level, own.origin, own.variant].append(
+            without_nodata(piece)
+        )
     if not parts:
         return [TimeSeries.of(record, dated=parse_duration(record.variable.interval).daily_or_longer)]
     return [_adopted(joined(each), record, key if len(parts) > 1 else ()).in_order() for key, each in parts.items()]
@@ -48,7 +53,12 @@ def _adopted(series: TimeSeries, record: Record, distinction: tuple[str, ...]) -
     record = replace(
         record,
         station=replace(record.station, zone=own.station.zone or record.station.zone),
-        variable=replace(announced, basis=sent.basis or announced.basis, interval=announced.interval or sent.interval),
+        variable=replace(
+            announced,
+            datum=sent.datum or announced.datum,
+            basis=sent.basis or announced.basis,
+            interval=announced.interval or sent.interval,
+        ),
         warnings=tuple(dict.fromkeys(record.warnings + own.warnings)),
     )
     if distinction:
@@ -64,12 +74,41 @@ def _adopted(series: TimeSeries, record: Record, distinction: tuple[str, ...]) -
     return dataclasses.replace(series, record=record)
 
 
+def _allowed(time: Times, dated: bool, task: Task) -> Mask:
+    return task.visible(time, dated) & within(time, task.wanted.period, dated=dated)
+
+
 def _subset(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
     def cut(each: TimeSeries) -> TimeSeries:
-        inside = task.allowed(each.time, each.dated)
-        return each if inside.all() else each.take(inside).changed("cut to the period asked for")
+        inside = _allowed(each.time, each.dated, task)
+        if not inside.all():
+            each = each.take(inside)
+        return each if inside.all() and task.wanted.period == Period() else each.changed("cut to the period asked for")
 
     return [cut(each).spanned() for each in series]
+
+
+def _resample(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    def resampled(each: TimeSeries) -> TimeSeries:
+        assert task.wanted.resampling
+        # The offsets that a few values show may all be those of summer.
+        station = replace(each.record.station, zone=task.record.station.zone or each.record.station.zone)
+        each = each.take(task.visible(each.time, each.dated) & within(each.time, task.wanted.fetched))
+        concept = task.ontology.concepts.get(each.record.variable.concept)
+        return resample(each.with_record(station=station), task.wanted.resampling, concept)
+
+    return list(map(resampled, series))
+
+
+def _thin(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    return [thin(each, task.wanted.max_points) for each in series]
+
+
+def _changes(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
+    if task.ledger is None:
+        return [each.warned("its values are not cached, so all are given, changed or not") for each in series]
+    assert task.wanted.changed_since
+    return [changed_since(each, task.ledger, task.wanted.changed_since) for each in series]
 
 
 def _unit(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
@@ -77,7 +116,7 @@ def _unit(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
         if task.wanted.unit != CANONICAL:
             return in_unit(each, known_unit(task.wanted.unit))
         variable = each.record.variable
-        concept = ontology().concepts.get(variable.concept)
+        concept = task.ontology.concepts.get(variable.concept)
         convertible = concept and variable.unit and conversion(variable.unit, concept.unit)
         return (
             in_unit(each, concept.unit)
@@ -95,11 +134,14 @@ def _subset_grid(grid: "xarray.Dataset", task: Task) -> "xarray.Dataset":
         raise UsageError("the grid has no time axis to cut")
     days = grid[axes[0]].dt.strftime("%Y-%m-%dT%H:%M:%S").to_numpy().astype("M8[us]")
     facts = {"source": record.source, "license": record.licence, "acknowledgement": record.attribution}
-    cut = grid.isel({axes[0]: task.allowed(days, False)})
+    cut = grid.isel({axes[0]: _allowed(days, False, task)})
     return cut.assign_attrs({name: text for name, text in facts.items() if text} | grid.attrs)
 
 
 HARMONISE = Transformer("harmonise", Kind.SERIES, (DOWNLOADED,), "harmonised", _harmonise)
 SUBSET = Transformer("subset", Kind.SERIES, ("harmonised",), "subset", _subset)
 UNIT = Transformer("convert the unit", Kind.SERIES, ("harmonised",), "in unit", _unit)
+RESAMPLE = Transformer("resample", Kind.SERIES, ("harmonised",), "resampled", _resample)
+THIN = Transformer("thin", Kind.SERIES, ("subset",), "thinned", _thin)
+CHANGES = Transformer("keep the changes", Kind.SERIES, ("harmonised",), "changed", _changes)
 SUBSET_GRID = Transformer("subset", Kind.GRID, (DOWNLOADED,), "subset", _subset_grid)

@@ -213,7 +213,7 @@ def test_each_series_of_one_variable_gets_only_its_own_values(broker, provider):
     for unclear in ("", 'methodCode="other"'):
         replies["GetValues"] = waterml1(values(("2021-03-01T01:00:00Z", 10, unclear)))
         with pytest.raises(ProviderError, match="do not name their method"):
-            broker.get(source="s")
+            broker.get(source="s", refresh=True)
 
 
 def test_one_gauge_that_fails_does_not_spoil_the_rest(broker, provider):

@@ -9,7 +9,7 @@ from broker.model.errors import Unauthorised
 from broker.model.fields import Field
 from broker.model.query import Ids, InView, Not
 from broker.model.record import Party
-from broker.orchestrator.plan import Wanted
+from broker.orchestrator.wanted import Wanted
 from broker.registry.tokens import ANYONE, Role
 from tests.support import gauge, times
 

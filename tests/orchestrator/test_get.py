@@ -7,7 +7,8 @@ import xarray as xr
 from broker import Broker, NotFound, PartialResult, UsageError
 from broker.demo.agencies import AGENCIES, hydrology
 from broker.model.record import Kind
-from broker.orchestrator.plan import Wanted, plan
+from broker.orchestrator.plan import plan
+from broker.orchestrator.wanted import Wanted
 from tests.support import cf_errors, gauge
 
 

@@ -1,24 +1,26 @@
 """The CF form of series, for files and for Python alike: CF-1.8 timeSeries with ACDD attributes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import netCDF4
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 from numpy.typing import NDArray
 
-from broker.formats.netcdf import own
-from broker.formats.netcdf.layout import REPEAT_RULE, Layout, Slot, arrange
+from broker.formats.netcdf.layout import Layout, arrange
 from broker.formats.netcdf.library import LOCK
-from broker.model.errors import FormatError
+from broker.formats.netcdf.survey import Facts, Survey
+from broker.model.errors import FormatError, summarise
 from broker.model.record import Statistic
-from broker.model.series import Bundle, Censored, Quality, Times, period_length, shifted
-from broker.model.time import iso, parse_duration
+from broker.model.series import REPEAT_RULE, Bundle, Censored, Quality, Times, TimeSeries
+from broker.model.time import iso
 
 _CELL_METHODS = {
     Statistic.INSTANTANEOUS: "point",
@@ -27,99 +29,135 @@ _CELL_METHODS = {
     Statistic.CUMULATIVE: "",
     Statistic.CONSTANT: "",
 }
+_BLOCK, _CHUNK = 1 << 20, 1 << 16  # cells that are made, and that are compressed, at a time
+
+
+class _Column(NamedTuple):
+    read: Callable[[TimeSeries], Any]
+    empty: Any  # for cells where no series has a point
+    attributes: dict[str, Any]
 
 
 def write(bundle: Bundle, orthogonal: bool, path: Path) -> None:
-    """Variable by variable, so that only one is in memory."""
-    for index, part in enumerate(_parts(bundle, orthogonal)):
-        for variable in part.variables.values():
-            variable.encoding.setdefault("_FillValue", None)
-            variable.encoding |= {"zlib": variable.size > 0, "complevel": 1}
-            if variable.dtype == object:
-                variable.encoding["dtype"] = "S1"  # characters, which every NetCDF tool reads
+    """The values go in a few rows at a time, so a file may be far larger than memory."""
+    layout = arrange(bundle.series, orthogonal=orthogonal)
+    survey = Survey(layout)
+    frame = _frame(bundle, layout, survey)
+    for variable in frame.variables.values():
+        variable.encoding.setdefault("_FillValue", None)
+        variable.encoding |= {"zlib": variable.size > 0, "complevel": 1}
+        if variable.dtype == object:
+            variable.encoding["dtype"] = "S1"  # characters, which every NetCDF tool reads
+    with LOCK:
+        frame.to_netcdf(path, engine="netcdf4")
+        file = netCDF4.Dataset(path, "a")
+    try:
+        for name, group in survey.variables.items():
+            columns = _columns(name, group, survey)
+            with LOCK:
+                for key, column in columns.items():
+                    _declare(file, key, column, layout)
+            for where, arrays in _blocks(columns, group, layout, _BLOCK):
+                with LOCK:
+                    for key, array in arrays.items():
+                        file[key][where] = array
+    finally:
         with LOCK:
-            part.to_netcdf(path, "a" if index else "w", engine="netcdf4")
+            file.close()
+
+
+def _declare(file: netCDF4.Dataset, name: str, column: _Column, layout: Layout) -> None:
+    width = min(len(layout.time), _CHUNK)
+    chunk = (min(len(layout.rows), _CHUNK // max(width, 1)), width) if layout.orthogonal else (width,)
+    kind = np.asarray(column.empty).dtype
+    packing = {"zlib": True, "complevel": 1, "chunksizes": chunk} if width else {}
+    variable = file.createVariable(
+        name, kind, _dimensions(layout), fill_value=np.nan if kind.kind == "f" else None, **packing
+    )
+    variable.set_var_chunk_cache(size=4 * _CHUNK * 8)
+    variable.setncatts(column.attributes)
 
 
 def to_dataset(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
     """What opening the file would give."""
-    parts = list(_parts(bundle, orthogonal))
-    variables = {name: variable for part in parts for name, variable in part.variables.items()}
+    layout = arrange(bundle.series, orthogonal=orthogonal)
+    survey, variables = Survey(layout), dict[Hashable, xr.Variable]()
+    for name, group in survey.variables.items():
+        columns = _columns(name, group, survey)
+        for _, arrays in _blocks(columns, group, layout, np.inf):
+            variables |= {key: xr.Variable(_dimensions(layout), arrays[key], columns[key].attributes) for key in arrays}
+    frame = _frame(bundle, layout, survey)
     try:
-        dataset: xr.Dataset = xr.decode_cf(xr.Dataset(variables, attrs=parts[0].attrs), decode_timedelta=False)
+        dataset: xr.Dataset = xr.decode_cf(
+            xr.Dataset(variables | dict(frame.variables), attrs=frame.attrs), decode_timedelta=False
+        )
     except (ValueError, OverflowError) as error:
         raise FormatError("xarray cannot hold these times; convert the series to a file instead") from error
     return dataset.load()
 
 
-def _parts(bundle: Bundle, orthogonal: bool) -> Iterator[xr.Dataset]:
-    layout = arrange(bundle.series, orthogonal=orthogonal)
-    slots = [slot for group in layout.variables.values() for slot in group]
-    clock = _Clock(layout, slots)
-    yield xr.Dataset(_stations(layout) | clock.variables(), attrs=_attributes(bundle, layout, slots))
-    for name, group in layout.variables.items():
-        yield xr.Dataset(_data(name, group, layout, clock))
+def _dimensions(layout: Layout) -> tuple[str, ...]:
+    return ("station", "time") if layout.orthogonal else ("obs",)
 
 
-class _Clock:
-    """The time axis. Its bounds are the periods that every series agrees on, or the days that label them."""
+def _blocks(
+    columns: dict[str, _Column], group: list[Facts], layout: Layout, size: float
+) -> Iterator[tuple[slice, dict[str, NDArray[Any]]]]:
+    """Runs of whole rows, each with its place along the first dimension."""
+    slots, starts, first = {each.slot.row: each.slot for each in group}, layout.starts, 0
+    while first < len(layout.rows):
+        stop = max(int(np.searchsorted(starts, starts[first] + size, "right")) - 1, first + 1)
+        arrays = {name: np.full(starts[stop] - starts[first], column.empty) for name, column in columns.items()}
+        for slot in (slots[row] for row in range(first, stop) if row in slots and slots[row].outline.size):
+            series, at = layout.place(slot)
+            cells = slice(*(starts[slot.row : slot.row + 2] - starts[first]))
+            for name, column in columns.items():
+                arrays[name][cells][at if layout.orthogonal else slice(None)] = column.read(series)
+        if layout.orthogonal:
+            yield slice(first, stop), {
+                name: each.reshape(stop - first, len(layout.time)) for name, each in arrays.items()
+            }
+        else:
+            yield slice(int(starts[first]), int(starts[stop])), arrays
+        first = stop
 
-    def __init__(self, layout: Layout, slots: list[Slot]) -> None:
-        self._layout = layout
-        self._series = [slot.series for slot in slots if len(slot.series)]
-        edges = [each.bounds.ravel() for each in self._series if each.bounds is not None and not each.dated]
-        fractional = any((time.view(np.int64)[~np.isnat(time)] % 1_000_000).any() for time in (layout.time, *edges))
-        self._tick = np.timedelta64(1, "us" if fractional else "s")
-        self._units = {
-            "units": f"{'microseconds' if fractional else 'seconds'} since 1970-01-01 00:00:00",
-            "calendar": "proleptic_gregorian",
-        }
-        self.bounds = self._shared_bounds(slots)
 
-    def _encode(self, time: Times) -> NDArray[np.float64]:
-        return np.asarray((time - np.datetime64(0, "us")) / self._tick)
+def _frame(bundle: Bundle, layout: Layout, survey: Survey) -> xr.Dataset:
+    """All but the values and what stands beside each."""
+    records = {}
+    for name, group in survey.variables.items():
+        described = {each.slot.row: each.about for each in group}
+        texts = (described.get(row, "") for row in range(len(layout.rows)))
+        records[f"{name}_record"] = _texts(texts, "record and provenance of each series, as JSON")
+    return xr.Dataset(_stations(layout) | _times(layout, survey) | records, attrs=_attributes(bundle, layout, survey))
 
-    def _shared_bounds(self, slots: list[Slot]) -> Times | None:
-        if not self._series or any(each.bounds is None for each in self._series):
-            return None
-        shared = np.full((len(self._layout.time), 2), np.datetime64("NaT", "us"))
-        for series, _, cells in slots:
-            if series.bounds is None or not len(series):
-                continue
-            bounds, at = series.bounds, cells[1] if self._layout.orthogonal else cells
-            if series.dated and (length := period_length(series)):
-                bounds = np.column_stack([series.time, shifted(series.time, parse_duration(length))])
-            holds_time = ((bounds[:, 0] <= series.time) & (series.time <= bounds[:, 1])).all()
-            if not (holds_time and (np.isnat(shared[at]) | (shared[at] == bounds)).all()):
-                return None
-            shared[at] = bounds
-        return shared
 
-    def covers(self, slot: Slot) -> bool:
-        """Whether the axis says all that there is to say about the series' periods."""
-        if slot.series.bounds is None or not len(slot.series):
-            return True
-        at = slot.cells[1] if self._layout.orthogonal else slot.cells
-        return self.bounds is not None and np.array_equal(self.bounds[at], slot.series.bounds)
+def _times(layout: Layout, survey: Survey) -> dict[str, xr.Variable]:
+    def encoded(time: Times) -> NDArray[np.float64]:
+        return np.asarray((time - np.datetime64(0, "us")) / np.timedelta64(1, "us" if survey.fractional else "s"))
 
-    def variables(self) -> dict[str, xr.Variable]:
-        attributes = {"standard_name": "time", "long_name": "time", "axis": "T"} | self._units
-        comments = []
-        if any(each.dated for each in self._series):
-            comments.append("Values of a day or longer stand at 00:00 of their own date, whatever their zone.")
-        if any(each.local for each in self._series):
-            comments.append("Local time of unknown zone, as the provider wrote it: not UTC.")
-        if self._series and not any(each.zoned and not each.dated for each in self._series):
-            attributes["time_zone"] = "unknown"
-        if comments:
-            attributes["comment"] = " ".join(comments)
-        dimension = "time" if self._layout.orthogonal else "obs"
-        if self.bounds is None:
-            return {"time": xr.Variable(dimension, self._encode(self._layout.time), attributes)}
-        return {
-            "time": xr.Variable(dimension, self._encode(self._layout.time), attributes | {"bounds": "time_bnds"}),
-            "time_bnds": xr.Variable((dimension, "nv"), self._encode(self.bounds)),
-        }
+    attributes = {
+        "standard_name": "time",
+        "long_name": "time",
+        "axis": "T",
+        "units": f"{'microseconds' if survey.fractional else 'seconds'} since 1970-01-01 00:00:00",
+        "calendar": "proleptic_gregorian",
+    }
+    comments = {
+        "dates": "Values of a day or longer stand at 00:00 of their own date, whatever their zone.",
+        "local": "Local time of unknown zone, as the provider wrote it: not UTC.",
+    }
+    if survey.clocks and "UTC" not in survey.clocks:
+        attributes["time_zone"] = "unknown"
+    if comment := " ".join(text for clock, text in comments.items() if clock in survey.clocks):
+        attributes["comment"] = comment
+    dimension = _dimensions(layout)[-1]
+    if survey.bounds is None:
+        return {"time": xr.Variable(dimension, encoded(layout.time), attributes)}
+    return {
+        "time": xr.Variable(dimension, encoded(layout.time), attributes | {"bounds": "time_bnds"}),
+        "time_bnds": xr.Variable((dimension, "nv"), encoded(survey.bounds)),
+    }
 
 
 def _texts(values: Iterable[str], long_name: str, **attributes: str) -> xr.Variable:
@@ -147,59 +185,45 @@ def _stations(layout: Layout) -> dict[str, xr.Variable]:
     }
     if not layout.orthogonal:
         attributes = {"long_name": "number of values in each series", "sample_dimension": "obs"}
-        variables["row_size"] = xr.Variable("station", np.array(layout.row_sizes, np.int32), attributes)
+        variables["row_size"] = xr.Variable("station", np.diff(layout.starts).astype(np.int32), attributes)
     return variables
 
 
-def _data(name: str, slots: list[Slot], layout: Layout, clock: _Clock) -> dict[str, xr.Variable]:
-    dimensions = ("station", "time") if layout.orthogonal else ("obs",)
-    shape = (len(layout.rows), len(layout.time)) if layout.orthogonal else (len(layout.time),)
+def _columns(name: str, group: list[Facts], survey: Survey) -> dict[str, _Column]:
     coordinates = "time lat lon elevation station_id station_code station_name station_source"
 
-    def column(values: Iterable[Any], empty: Any, long_name: str, **attributes: Any) -> xr.Variable:
-        array = np.full(shape, empty)
-        for slot, part in zip(slots, values, strict=True):
-            if len(slot.series):
-                array[slot.cells] = part
-        encoding = {"_FillValue": np.nan} if array.dtype.kind == "f" else {}
+    def column(read: Callable[[TimeSeries], Any], empty: Any, long_name: str, **attributes: Any) -> _Column:
         stated = {key: value for key, value in attributes.items() if len(value)}
-        return xr.Variable(dimensions, array, {"long_name": long_name, "coordinates": coordinates} | stated, encoding)
+        return _Column(read, empty, {"long_name": long_name, "coordinates": coordinates} | stated)
 
-    def codes(values: Iterable[Any], long_name: str, meanings: list[str], **attributes: str) -> xr.Variable:
+    def codes(read: Callable[[TimeSeries], Any], long_name: str, meanings: list[str], **attributes: str) -> _Column:
         kind = np.int8 if len(meanings) < 128 else np.int32
         flag_values = np.arange(len(meanings), dtype=kind)
-        return column(
-            values, kind(0), long_name, flag_values=flag_values, flag_meanings=" ".join(meanings), **attributes
-        )
+        return column(read, kind(0), long_name, flag_values=flag_values, flag_meanings=" ".join(meanings), **attributes)
 
-    series = [slot.series for slot in slots]
     qualities = ["no_value", *(quality.name.lower() for quality in Quality)]
-    beside = {f"{name}_quality": codes((each.quality for each in series), "quality", qualities)}
-    if any(each.censored.any() for each in series):
+    beside = {f"{name}_quality": codes(lambda series: series.quality, "quality", qualities)}
+    if any(each.censored for each in group):
         meanings = ["not_censored", *(f"{each.label}_this_limit" for each in Censored if each)]
-        beside[f"{name}_censored"] = codes((each.censored for each in series), "censoring", meanings)
-    flags = sorted({""}.union(*(each.flags.unique().to_pylist() for each in series)))
+        beside[f"{name}_censored"] = codes(lambda series: series.censored, "censoring", meanings)
+    flags = sorted({""}.union(*(each.flags for each in group)))
     if len(flags) > 1:
         known = pa.array(flags)
         beside[f"{name}_flags"] = codes(
-            (pc.index_in(each.flags, known).to_numpy() for each in series),
+            lambda series: pc.index_in(series.flags, known).to_numpy(),
             "the provider's own flags",
             ["".join(c if c.isascii() and c.isalnum() else "_" for c in flag) or "none" for flag in flags],
             provider_flags=msgspec.json.encode(flags).decode(),
         )
-    if not all(map(clock.covers, slots)):
-        # Offsets, not times: on Arm, xarray decodes a missing time as 1970.
-        second = np.timedelta64(1, "s")
+    if not all(map(survey.covers, group)):
         for side, edge in enumerate(("start", "end")):
-            offsets = (
-                np.nan if each.bounds is None else (each.bounds[:, side] - each.time) / second for each in series
-            )
-            beside[f"{name}_{edge}"] = column(offsets, np.nan, f"{edge} of the value's period, after time", units="s")
+            long_name = f"{edge} of the value's period, after time"
+            beside[f"{name}_{edge}"] = column(partial(_seconds_to_bound, side), np.nan, long_name, units="s")
 
-    variable = series[0].record.variable
+    variable = group[0].slot.outline.record.variable
     method = _CELL_METHODS.get(variable.statistic, variable.statistic.value)
     values = column(
-        (each.value for each in series),
+        lambda series: series.value,
         np.nan,
         variable.concept_name or variable.name or name,
         standard_name=variable.standard_name if variable.unit else "",
@@ -213,15 +237,18 @@ def _data(name: str, slots: list[Slot], layout: Layout, clock: _Clock) -> dict[s
         coverage_content_type="physicalMeasurement",
         ancillary_variables=" ".join(beside),
     )
-    described = {slot.row: own.about(slot.series) for slot in slots}
-    records = _texts(
-        (described.get(row, "") for row in range(len(layout.rows))), "record and provenance of each series, as JSON"
-    )
-    return {name: values, **beside, f"{name}_record": records}
+    return {name: values, **beside}
 
 
-def _attributes(bundle: Bundle, layout: Layout, slots: list[Slot]) -> dict[str, Any]:
-    provenance = [slot.series.provenance() for slot in slots]
+def _seconds_to_bound(side: int, series: TimeSeries) -> Any:
+    """Offsets, not times: on Arm, xarray decodes a missing time as 1970."""
+    return np.nan if series.bounds is None else (series.bounds[:, side] - series.time) / np.timedelta64(1, "s")
+
+
+def _attributes(bundle: Bundle, layout: Layout, survey: Survey) -> dict[str, Any]:
+    facts = [each for group in survey.variables.values() for each in group]
+    provenance, records = [each.provenance for each in facts], [each.slot.outline.record for each in facts]
+    stale = [record.title for record, each in zip(records, facts, strict=True) if each.stale]
     now = iso(datetime.now(UTC).replace(microsecond=0))
 
     def listed(fact: str) -> list[str]:
@@ -230,13 +257,11 @@ def _attributes(bundle: Bundle, layout: Layout, slots: list[Slot]) -> dict[str, 
         stated = [each for each in provenance if fact in each]
         return list(dict.fromkeys(f"{each.get('source', '?')}: " * several + each[fact] for each in stated))
 
-    names = ", ".join(
-        dict.fromkeys(slot.series.record.variable.concept_name or slot.series.record.variable.name for slot in slots)
-    )
+    names = ", ".join(dict.fromkeys(each.variable.concept_name or each.variable.name for each in records))
     attributes: dict[str, Any] = {
         "Conventions": "CF-1.8, ACDD-1.3",
         "featureType": "timeSeries",
-        "title": slots[0].series.record.title or "Time series" if len(slots) == 1 else f"{len(slots)} time series",
+        "title": records[0].title or "Time series" if len(records) == 1 else f"{len(records)} time series",
         "summary": f"Station time series of {names or 'nothing'}.",
         "keywords": names,
         "source": ", ".join(dict.fromkeys(each["source"] for each in provenance if "source" in each)),
@@ -249,10 +274,12 @@ def _attributes(bundle: Bundle, layout: Layout, slots: list[Slot]) -> dict[str, 
         "date_created": now,
         "date_retrieved": max((each["retrieved"] for each in provenance if "retrieved" in each), default=""),
         "partial": bundle.partial_note,
+        "stale": f"From the cache, as their providers failed: {summarise(stale)}" if stale else "",
+        "passed_over": "\n".join(map(str, bundle.passed_over)),
         "repeated_times": REPEAT_RULE if any(REPEAT_RULE in each.get("history", "") for each in provenance) else "",
     }
     if len(layout.time):
-        zone = "Z" if any(slot.series.zoned and not slot.series.dated and len(slot.series) for slot in slots) else ""
+        zone = "Z" if "UTC" in survey.clocks else ""
         for edge, moment in (("start", layout.time.min()), ("end", layout.time.max())):
             attributes[f"time_coverage_{edge}"] = f"{moment.astype('M8[s]')}{zone}"
     if boxes := [box for row in layout.rows if (box := row.station.box)]:

@@ -2,28 +2,43 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from broker.model.errors import UsageError
+from broker.model.options import Stamp
 from broker.model.record import Record, Statistic
 from broker.model.series import Times, TimeSeries, check_joinable
 from broker.model.text import fold
 
 MAX_CELLS = 500_000_000
-REPEAT_RULE = "Of values with one time, the one of best quality was kept, and of equals the last."
 _RESERVED = re.compile(
     r"time.*|station.*|lat|lon|elevation|obs|nv|row_size|string\d+|.*_(quality|flags|censored|record|start|end)"
 )
 
 
+class Outline(NamedTuple):
+    """What the layout needs to know of a series, so that no more than one need be in memory."""
+
+    number: int  # among the series
+    record: Record
+    size: int
+    known: int  # values
+    dated: bool
+    step: str
+    stamp: Stamp
+    repeats: bool
+    times: int  # a hash of them
+
+
 class Slot(NamedTuple):
-    series: TimeSeries
+    outline: Outline
     row: int
-    cells: Any  # its index into a variable's array
 
 
 @dataclass(frozen=True)
@@ -32,83 +47,86 @@ class Layout:
     time: Times
     rows: list[Record]  # one record of each station
     labels: list[str]
-    row_sizes: list[int]  # if ragged
+    starts: NDArray[np.int64]  # of each row among all the cells, and of the row after the last
     variables: dict[str, list[Slot]]
+    load: Callable[[int], TimeSeries]
+
+    def place(self, slot: Slot) -> tuple[TimeSeries, slice | NDArray[np.intp]]:
+        """Its series, and where that lies along `time`."""
+        series = self.load(slot.outline.number)
+        if not self.orthogonal:
+            return series, slice(*self.starts[slot.row : slot.row + 2])
+        return series, slice(None) if len(series) == len(self.time) else np.searchsorted(self.time, series.time)
 
 
 def arrange(series: Sequence[TimeSeries], *, orthogonal: bool = False) -> Layout:
     """Station by time if the series suit it or `orthogonal` insists; else contiguous ragged."""
-    check_joinable(series)
-    series = sorted((each.in_order() for each in series), key=lambda each: _station(each.record))
-    filled = [each for each in series if len(each)]
+    outlines = sorted(_outlines(series), key=lambda each: _station(each.record))
+    filled = [each for each in outlines if each.size]
     dated = {each.dated for each in filled}
-    steps = {each.step or ("P1D" if each.dated else "") for each in filled if len(each) > 1 or each.step}
+    steps = {each.step or ("P1D" if each.dated else "") for each in filled if each.size > 1 or each.step}
     if orthogonal and (len(dated) > 1 or len(steps - {""}) > 1):
         raise UsageError(
             f"the series have different steps ({', '.join(sorted(step or 'irregular' for step in steps))}), so they "
-            "cannot share a time axis; choose one with the step filter (resampling with every is not built yet)"
+            "cannot share a time axis; resample them with every, or choose one with the step filter"
         )
-    aligned = series
-    if {"start", "end"} <= {each.stamp for each in filled}:
-        aligned = [each.stamped_at_start() for each in series]
-    same_times = all(np.array_equal(each.time, filled[0].time) for each in filled)
-    repeats = any((each.time[1:] == each.time[:-1]).any() for each in filled)
+    realign = {"start", "end"} <= {each.stamp for each in filled}
+
+    def aligned(index: int) -> TimeSeries:
+        ordered = series[index].in_order()
+        return (ordered.stamped_at_start() if realign else ordered).without_repeats()
+
+    same_times, repeats = len({each.times for each in filled}) <= 1, any(each.repeats for each in filled)
     if orthogonal or (len(dated) <= 1 and not repeats and (same_times or (len(steps) <= 1 and "" not in steps))):
-        time = _union([each.time for each in aligned])
-        cells = len(time) * len({_station(each.record) for each in series})
+        time = _union(aligned(each.number).time for each in filled[: 1 if same_times and not realign else None])
+        cells = len(time) * len({_station(each.record) for each in outlines})
         if orthogonal and cells > MAX_CELLS:
             raise UsageError(f"station by time would take {cells:,} cells, over {MAX_CELLS:,}; ask for less")
-        if orthogonal or cells <= min(max(5_000_000, 20 * sum(map(len, series))), MAX_CELLS):
-            return _orthogonal([_without_repeats(each) for each in aligned], time)
-    return _ragged(series)
+        if orthogonal or cells <= min(max(5_000_000, 20 * sum(each.size for each in filled)), MAX_CELLS):
+            return _orthogonal(outlines, time, aligned)
+    return _ragged(outlines, lambda index: series[index].in_order())
 
 
-def _union(times: list[Times]) -> Times:
+def _outlines(series: Sequence[TimeSeries]) -> Iterator[Outline]:
+    clocks = {}
+    for index, each in enumerate(one.in_order() for one in series):
+        clocks[each.local, each.dated, bool(len(each))] = each
+        known, repeats = np.count_nonzero(~np.isnan(each.value)), bool((each.time[1:] == each.time[:-1]).any())
+        yield Outline(
+            index, each.record, len(each), known, each.dated, each.step, each.stamp, repeats, hash(each.time.tobytes())
+        )
+    check_joinable(clocks.values())
+
+
+def _union(times: Iterator[Times]) -> Times:
     union = np.array([], "M8[us]")
-    for start in range(0, len(times), 256):
-        fresh = [time for time in times[start : start + 256] if not np.array_equal(time, union)]
+    while batch := list(islice(times, 32)):
+        fresh = [time for time in batch if not np.array_equal(time, union)]
         merged = np.sort(np.concatenate([union, *fresh]).view(np.int64), kind="stable")
         union = merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]].view("M8[us]")
     return union
-
-
-def _without_repeats(series: TimeSeries) -> TimeSeries:
-    if not (series.time[1:] == series.time[:-1]).any():
-        return series
-    order = np.lexsort((-series.quality, series.time))
-    kept = series.take(order[np.append(series.time[order][1:] != series.time[order][:-1], True)])
-    return kept.changed(f"{len(series) - len(kept)} values with repeated times left out. {REPEAT_RULE}")
 
 
 def _station(record: Record) -> tuple[str, str, str]:
     return record.station.code, record.source, record.station.network
 
 
-def _orthogonal(series: list[TimeSeries], time: Times) -> Layout:
+def _orthogonal(outlines: list[Outline], time: Times, load: Callable[[int], TimeSeries]) -> Layout:
     records: dict[tuple[str, str, str], Record] = {}
-    for each in series:
+    for each in outlines:
         if each.record.station.box or _station(each.record) not in records:
             records[_station(each.record)] = each.record
     row_of = {station: row for row, station in enumerate(records)}
-    slots = []
-    for each in series:
-        row = row_of[_station(each.record)]
-        slots.append(
-            Slot(each, row, (row, slice(None) if len(each) == len(time) else np.searchsorted(time, each.time)))
-        )
-    rows = list(records.values())
-    return Layout(True, time, rows, _labels(rows), [], _variables(slots, by_step=False))
+    slots, rows = [Slot(each, row_of[_station(each.record)]) for each in outlines], list(records.values())
+    starts = np.arange(len(rows) + 1) * len(time)
+    return Layout(True, time, rows, _labels(rows), starts, _variables(slots, by_step=False), load)
 
 
-def _ragged(series: list[TimeSeries]) -> Layout:
-    sizes = [len(each) for each in series]
-    slots = [
-        Slot(each, row, slice(end - len(each), end))
-        for row, (each, end) in enumerate(zip(series, np.cumsum(sizes), strict=True))
-    ]
-    rows = [each.record for each in series]
-    time = np.concatenate([each.time for each in series])
-    return Layout(False, time, rows, _labels(rows), sizes, _variables(slots, by_step=True))
+def _ragged(outlines: list[Outline], load: Callable[[int], TimeSeries]) -> Layout:
+    slots, rows = [Slot(each, row) for row, each in enumerate(outlines)], [each.record for each in outlines]
+    time = np.concatenate([load(each.number).time for each in outlines])
+    starts = np.cumsum([0, *(each.size for each in outlines)])
+    return Layout(False, time, rows, _labels(rows), starts, _variables(slots, by_step=True), load)
 
 
 def _labels(rows: list[Record]) -> list[str]:
@@ -142,21 +160,21 @@ class _Kind(NamedTuple):
 def _variables(slots: list[Slot], *, by_step: bool) -> dict[str, list[Slot]]:
     groups: defaultdict[_Kind, list[Slot]] = defaultdict(list)
     seen: Counter[tuple[_Kind, int]] = Counter()
-    for slot in sorted(slots, key=lambda slot: -np.count_nonzero(~np.isnan(slot.series.value))):
-        variable = slot.series.record.variable
+    for slot in sorted(slots, key=lambda slot: -slot.outline.known):
+        variable = slot.outline.record.variable
         kind = _Kind(
             variable.concept_name or variable.name or variable.code,
             variable.statistic,
             variable.unit or f"in {variable.written_unit or 'no unit'}",
             f"{variable.datum} {variable.basis}".strip(),
-            slot.series.step if by_step and variable.statistic.aggregates else "",
+            slot.outline.step if by_step and variable.statistic.aggregates else "",
             0,
         )
         seen[kind, slot.row] += 1
         groups[kind._replace(nth=seen[kind, slot.row])].append(slot)
 
     def precedence(kind: _Kind) -> tuple[object, ...]:
-        known_unit = groups[kind][0].series.record.variable.unit
+        known_unit = groups[kind][0].outline.record.variable.unit
         return (
             not known_unit,
             list(Statistic).index(kind.statistic),
@@ -169,7 +187,7 @@ def _variables(slots: list[Slot], *, by_step: bool) -> dict[str, list[Slot]]:
     variables: dict[str, list[Slot]] = {}
     plain: dict[str, _Kind] = {}
     for kind in sorted(groups, key=precedence):
-        stem = _identifier(kind.name) or _identifier(groups[kind][0].series.record.variable.code) or "value"
+        stem = _identifier(kind.name) or _identifier(groups[kind][0].outline.record.variable.code) or "value"
         differences = [
             mine for mine, theirs in zip(kind[1:5], plain.setdefault(stem, kind)[1:5], strict=True) if mine != theirs
         ]

@@ -1,7 +1,6 @@
 """What our files hold beyond CF, so that they read back to the same series."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -12,26 +11,15 @@ from netCDF4 import Dataset
 from netCDF4 import Variable as Array
 
 from broker.formats.netcdf import library
+from broker.formats.packed import About
 from broker.model.errors import FormatError
-from broker.model.record import Record
 from broker.model.series import Censored, Quality, Times, TimeSeries
 
 ABSENT = 0  # in place of a quality, where a series has no point
 
 
-class About(msgspec.Struct):
-    record: Record
-    zoned: bool
-    dated: bool
-    bounded: bool
-    retrieved: datetime | None
-    history: tuple[str, ...]
-
-
 def about(series: TimeSeries) -> str:
-    record = replace(series.record, inputs=(), access={}, changed=None)
-    facts = About(record, series.zoned, series.dated, series.bounds is not None, series.retrieved, series.history)
-    return msgspec.json.encode(facts).decode()
+    return msgspec.json.encode(About.of(series.with_record(inputs=(), access={}, changed=None))).decode()
 
 
 def restore(dataset: Dataset, variable: Array, cut: Any, time: Times, bounds: Times | None) -> Iterator[TimeSeries]:

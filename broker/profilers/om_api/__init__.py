@@ -13,15 +13,18 @@ from broker.formats import omjson
 from broker.formats.base import format_name, formats
 from broker.formats.csv import row
 from broker.formats.features import feature, observation
+from broker.formats.metadata.geojson import stated
 from broker.model.errors import NotFound, Problem, UsageError, partial_notice
-from broker.model.query import Query
+from broker.model.query import Ids, Query
 from broker.model.record import Record
 from broker.model.series import Bundle, require_zone
 from broker.model.time import iso, parse_duration
+from broker.orchestrator.choice import Passed, choose
 from broker.orchestrator.gate import Gate
-from broker.orchestrator.plan import ORIGINAL, Wanted
+from broker.orchestrator.selection import every_match
+from broker.orchestrator.wanted import Wanted
 from broker.profilers.base import Request, Response, json_error
-from broker.profilers.om_api.parameters import OmParameters
+from broker.profilers.om_api.parameters import OF_VALUES, OmParameters
 from broker.profilers.om_api.properties import PROPERTIES, property_values
 
 MAX_SERIES_WITH_DATA = 100
@@ -35,6 +38,8 @@ class Listing:
         page = gate.search(query, limit=limit or 0, offset=offset, after=token, per_station=per_station)
         self.total, self.problems = page.total, gate.gaps(query)
         self.token = str(page.next) if page.next else ""
+        self.passed_over: list[Problem] = []
+        self.stale = False
         self.records: Iterable[Record] = page.records
         if limit is None:
             self.records = islice(gate.records(query, after=token, per_station=per_station), offset, None)
@@ -49,6 +54,7 @@ class Listing:
         end = {"completed": not self.token, "total": self.total} | (
             {"resumptionToken": self.token} if self.token else {}
         )
+        end |= stated({"stale": self.stale, "passedOver": list(map(str, self.passed_over))})
         yield b"]," + json.encode(end | partial_notice([*self.problems, *problems]))[1:]
 
     def headers(self, problems: Sequence[Problem] = ()) -> dict[str, str]:
@@ -57,6 +63,7 @@ class Listing:
             "X-Total-Count": str(self.total),
             "X-Resumption-Token": self.token,
             "X-Partial": "true" * bool(self.problems or problems),
+            "X-Stale": "true" * self.stale,
         }
         return {name: value for name, value in headers.items() if value}
 
@@ -70,8 +77,8 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     if request.path == "observations":
         if parameters.flag("includeData") or format not in ("json", "csv"):
             return _with_data(gate, parameters, format)
-        if parameters["unit"]:
-            raise UsageError("unit converts values, so it needs includeData=true")
+        if name := next((name for name in OF_VALUES if parameters[name]), None):
+            raise UsageError(f"{name} is about values, so it needs includeData=true")
         return _observations(gate, parameters, format)
     if format != "json":
         raise UsageError(f"{request.path} come as JSON only")
@@ -142,7 +149,15 @@ def _with_data(gate: Gate, parameters: OmParameters, format: str) -> Callable[[]
     if named:
         gate.by_id([id.strip() for id in named.split(",")])
     # A catalogue's dates lag, so they never rule out a series that was asked for by name.
-    listing = Listing(gate, parameters, parameters.query(with_period=not named))
+    query, wanted, passed = parameters.query(with_period=not named), parameters.wanted(format), list[Passed]()
+    if wanted.resampling and not (named or parameters.flag("allSeries")):
+        any_statistic = bool(parameters["timeInterpolation"])
+        chosen, passed = choose(
+            gate, every_match(gate, query), wanted.resampling, wanted.period, any_statistic=any_statistic
+        )
+        query = Ids(tuple(record.id for record in chosen))
+    listing = Listing(gate, parameters, query)
+    listing.passed_over = [each.problem for each in passed]
     ids = [record.id for record in islice(listing.records, MAX_SERIES_WITH_DATA + 1)]
     if len(ids) > MAX_SERIES_WITH_DATA:
         raise UsageError(
@@ -150,22 +165,16 @@ def _with_data(gate: Gate, parameters: OmParameters, format: str) -> Callable[[]
         )
     if not ids and format != "json":
         raise NotFound("no series matches")
-    return partial(
-        _fetch,
-        gate,
-        parameters,
-        listing,
-        ids,
-        Wanted(parameters.period("beginPosition", "endPosition"), parameters["unit"] or ORIGINAL, format),
-    )
+    return partial(_fetch, gate, parameters, listing, ids, wanted)
 
 
 def _fetch(gate: Gate, parameters: OmParameters, listing: Listing, ids: list[str], wanted: Wanted) -> Response:
     bundle = gate.fetch(ids, wanted)
+    listing.stale = any(series.stale for series in bundle.series)
     if wanted.format != "json":
         format = formats()[wanted.format]
         more = [Problem("", "more series follow on the next page")] if listing.token else []
-        chunks = format.write(Bundle(bundle.series, [*bundle.problems, *listing.problems, *more]))
+        chunks = format.write(Bundle(bundle.series, [*bundle.problems, *listing.problems, *more], listing.passed_over))
         name = (ids[0] if len(ids) == 1 else "observations") + format.suffix
         headers = listing.headers(bundle.problems) | {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(chunks, format.media_type, headers=headers)

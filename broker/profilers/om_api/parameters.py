@@ -1,14 +1,18 @@
 """The O&M API's parameters, as a query."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from broker.model.errors import UsageError
 from broker.model.fields import Field
-from broker.model.query import SERIES, Concept, Ids, InView, Is, Query, StationIds, Text, all_of
-from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed
+from broker.model.query import SERIES, Complete, Concept, Ids, InView, Is, Query, StationIds, Text, all_of, lasting
+from broker.orchestrator.wanted import OPTIONS, ORIGINAL, Wanted, parse_share, parse_years
+from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed, moment
 
 MAX_LIMIT = 10_000
 ONTOLOGIES = ("whos", "his-central")
+OF_VALUES = {re.sub("_(.)", lambda after: after[1].upper(), option): option for option in OPTIONS}
 _NAMES = (
     *("west xmin minx", "south ymin miny", "east xmax maxx", "north ymax maxy", "spatialRelation"),
     "predefinedSearchArea predefinedLayer",
@@ -22,8 +26,10 @@ _NAMES = (
     *("variable variableCode", "timeInterpolation", "intendedObservationSpacing timeResolution"),
     *("aggregationDuration aggregationPeriod", "country", "provider", "includeData includeValues", "format"),
     *("limit maxRecords count", "offset start", "resumptionToken", "property", "expandFeatures"),
-    "useCache",  # a permission, so nothing is ignored while there is no cache
-    *("text", "literal", "unit"),  # our own
+    "useCache",
+    # Our own, which also go by their names in Python.
+    *("text", "literal", "minComplete min_complete", "minYears min_years", "allSeries all_series"),
+    *(f"{name} {option}" for name, option in OF_VALUES.items()),
 )
 _TERMS: Terms = {
     "predefinedSearchArea": InView,
@@ -41,7 +47,7 @@ _TERMS: Terms = {
 class OmParameters(Parameters):
     def __init__(self, given: Sequence[tuple[str, str]]) -> None:
         super().__init__(given, _NAMES)
-        for name in ("includeData", "expandFeatures", "useCache", "literal"):
+        for name in ("includeData", "expandFeatures", "useCache", "literal", "allSeries", "refresh"):
             self.flag(name)  # now, while an error can still be the whole reply
 
     def window(self) -> tuple[int, int | None]:
@@ -60,4 +66,21 @@ class OmParameters(Parameters):
             terms.append(Concept(name) if expanded else Is(Field.VARIABLE, (name,)))
         if self["text"].strip():
             terms.append(Text(self["text"], self.flag("literal")))
+        whole = self.period("beginPosition", "endPosition")
+        terms += self.terms(
+            {
+                "minComplete": lambda text: Complete(whole, parse_share(text)),
+                "minYears": lambda text: lasting(whole, parse_years(text)),
+            }
+        )
         return all_of(*terms, *(period if with_period else ()))
+
+    def wanted(self, format: str) -> Wanted:
+        """Values come in the unit that their observation announces, unless another is asked for."""
+        options: dict[str, object] = {option: self[name] for name, option in OF_VALUES.items()} | {
+            "unit": self["unit"] or ORIGINAL,
+            "zone": re.sub(r"^(UTC|GMT|) ", r"\1+", self["zone"]),
+            "changed_since": moment(self["changedSince"]),
+            "refresh": self.flag("refresh") or (bool(self["useCache"]) and not self.flag("useCache")),
+        }
+        return replace(Wanted.parse(self.period("beginPosition", "endPosition"), **options), format=format)

@@ -8,88 +8,55 @@ transaction too. So a search sees all of a harvest or none of it, and never wait
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
-from broker.model.errors import BrokerError, NotFound
+from broker.formats.compression import decompressed
+from broker.model.errors import NotFound
 from broker.model.fields import Field, Sort
 from broker.model.query import Query
 from broker.model.time import Period
 from broker.registry.catalogue import Change, Cursor, Draft, History, Page
-from broker.registry.embedded.draft import SqliteDraft, unpacked
+from broker.registry.database import Database
+from broker.registry.embedded.draft import SqliteDraft
 from broker.registry.embedded.matching import Matcher
 from broker.registry.embedded.ordering import Hits, by_fields, by_rank
 from broker.registry.embedded.segment import TABLES, Rows, decoded, key_of, open_segments, seconds
 
 FORMAT_VERSION = 2
 _SCHEMA = f"""
-    BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS records (
         key INTEGER PRIMARY KEY, id TEXT, source TEXT, station INTEGER, publication INTEGER, withdrawn INTEGER,
         body BLOB, original BLOB);
     CREATE INDEX IF NOT EXISTS records_by_source ON records (source, withdrawn);
     CREATE TABLE IF NOT EXISTS publications (id INTEGER PRIMARY KEY, datestamp INTEGER);
     {TABLES}
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
 """
-_KEPT_CONNECTIONS = 8
 
 
 class EmbeddedCatalogue:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._database = Database(path, FORMAT_VERSION, _SCHEMA)
         self._loaded: dict[int, dict[object, object]] = {}  # each segment's columns, shared by all threads
-        self._idle: list[sqlite3.Connection] = []  # opening one takes as long as a search
-        with self._connect() as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if not version:
-                database.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {_SCHEMA}")
-            elif version != FORMAT_VERSION:
-                raise BrokerError(f"{path} was written by a newer or an unreleased hydrobroker, in format {version}")
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-    def _open(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, timeout=600, isolation_level=None, check_same_thread=False)
-
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        with _explained(), closing(self._open()) as database:
-            yield database
-
-    @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
-        """One state of the catalogue."""
-        with _explained():
-            try:
-                database = self._idle.pop()
-            except IndexError:
-                database = self._open()
-            try:
-                database.execute("BEGIN")
-                yield database
-            finally:
-                database.rollback()
-                (self._idle.append if len(self._idle) < _KEPT_CONNECTIONS else sqlite3.Connection.close)(database)
+        self._database.close()
 
     @contextmanager
     def draft(self, source: str) -> Iterator[Draft]:
-        with self._connect() as database:
+        with self._database.connect() as database:
             yield SqliteDraft(database, source, self._loaded)
 
     def original(self, record_id: str) -> bytes:
-        with self._reading() as database:
+        with self._database.transaction() as database:
             select = "SELECT original FROM records WHERE key = ? AND NOT withdrawn"
             found = database.execute(select, (key_of(record_id),)).fetchone()
         if not found:
             raise NotFound(f"there is no record {record_id!r}")
-        return unpacked(found[0])
+        return decompressed(found[0])
 
     def search(
         self,
@@ -104,7 +71,7 @@ class EmbeddedCatalogue:
     ) -> Page:
         hits, wanted = [], offset + limit + 1
         counts: dict[Field, Counter[str]] = {field: Counter() for field in facets}
-        with self._reading() as database:
+        with self._database.transaction() as database:
             for segment in open_segments(database, self._loaded):
                 matcher = Matcher(segment)
                 rows = np.flatnonzero(matcher.match(query) & segment.alive & ~segment.column("withdrawn"))
@@ -138,7 +105,7 @@ class EmbeddedCatalogue:
 
     def history(self, query: Query, period: Period, *, limit: int, after: Cursor | None = None) -> History:
         hits, changes = [], []
-        with self._reading() as database:
+        with self._database.transaction() as database:
             publications = self._publications(database, period)
             for segment in open_segments(database, self._loaded):
                 mask = Matcher(segment).match(query) & segment.alive
@@ -163,11 +130,3 @@ class EmbeddedCatalogue:
         bounds = seconds(period.start or datetime.min), seconds(period.end or datetime.max)
         found = database.execute("SELECT id FROM publications WHERE datestamp BETWEEN ? AND ?", bounds)
         return np.array([id for (id,) in found], np.int64)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        raise BrokerError(f"the catalogue cannot be used: {error}") from error

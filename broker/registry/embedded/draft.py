@@ -3,32 +3,16 @@
 import sqlite3
 import time
 from collections.abc import Collection, Iterable
-from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from broker.formats.compression import compressed
 from broker.model.errors import BrokerError
 from broker.model.record import Entry, Record
 from broker.registry.catalogue import Changes
 from broker.registry.embedded.segment import Row, decoded, key_of, open_segments, write_segment
-
-
-@cache
-def _codec() -> Any:
-    import pyarrow as pa  # slow to import, and a plain search never needs it
-
-    return pa.Codec("zstd")
-
-
-def packed(original: bytes) -> bytes:
-    """Its length, and then itself compressed: metadata documents shrink to a fifth."""
-    return original and len(original).to_bytes(8, "little") + _codec().compress(original, asbytes=True)
-
-
-def unpacked(stored: bytes) -> bytes:
-    return stored and _codec().decompress(stored[8:], int.from_bytes(stored[:8], "little"), asbytes=True)
 
 
 class SqliteDraft:
@@ -37,7 +21,6 @@ class SqliteDraft:
         database.executescript(
             """
             PRAGMA cache_size = -100000;
-            PRAGMA journal_size_limit = 100000000;
             CREATE TEMP TABLE staged (key INTEGER, id TEXT, station INTEGER, body BLOB, original BLOB);
             CREATE TEMP TABLE latest (key INTEGER PRIMARY KEY, row INTEGER);
             CREATE TEMP TABLE chosen (key INTEGER PRIMARY KEY);
@@ -50,7 +33,7 @@ class SqliteDraft:
         self._database.executemany(
             "INSERT INTO staged VALUES (?, ?, ?, ?, ?)",
             (
-                (key_of(r.id), r.id, key_of(r.station_id or r.id), encode(r), packed(original))
+                (key_of(r.id), r.id, key_of(r.station_id or r.id), encode(r), compressed(original))
                 for r, original in entries
             ),
         )

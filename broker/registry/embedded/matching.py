@@ -1,6 +1,7 @@
 """The query tree, compiled to masks over one segment."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
@@ -15,7 +16,7 @@ from broker.model.patterns import word_patterns
 from broker.model.query import Query
 from broker.model.record import Box, Record
 from broker.model.text import query_terms
-from broker.model.time import Period
+from broker.model.time import DAY, Period
 from broker.registry.embedded.segment import (
     ANYWHERE,
     IN_TITLE,
@@ -100,6 +101,10 @@ class Matcher:
                 return (segment.column("start") <= (seconds(end) if end else np.inf)) & (
                     segment.column("end") >= (seconds(start) if start else -np.inf)
                 )
+            case q.Lasts(Period(start, end), days):
+                first = np.maximum(segment.column("start"), seconds(start) if start else -np.inf)
+                last = np.minimum(segment.column("end"), min(seconds(end) if end else np.inf, time.time()))
+                return last - first >= days * DAY  # type: ignore[no-any-return]
         raise UsageError(f"the catalogue cannot apply {query!r}")
 
     def ranks(self, query: Query, rows: Rows) -> NDArray[np.int16] | None:
