@@ -46,9 +46,8 @@ def spans(series: TimeSeries) -> Spans:
         return Spans(start, np.where(no_start & no_end, start + usual, end), False, int(np.median(end - start)))
     length = parse_duration(period_length(series) or variable.step)
     if series.dated and not length.daily_or_longer:
-        # Without its bounds or its length, a date that is a week from the next may stand for a day or a week.
-        step = parse_duration(series.step)
-        length = step if step.months else parse_duration("P1D")
+        step = parse_duration(series.step)  # two or three dates are too few to show one
+        length = step if step.daily_or_longer and len(series) > 3 else parse_duration("P1D")
     if length.months:
         time = time.astype("M8[M]").astype("M8[us]") if series.dated else time
     if not any(length):

@@ -158,6 +158,9 @@ class Days(NamedTuple):
     def bounded_edges(self) -> list[int]:
         return [edge for edge in self if _FIRST_DAY < edge <= _LAST_DAY]
 
+    def extended(self, days: int) -> "Days":
+        return Days(self.start, min(self.stop + days, _LAST_DAY + 1))
+
     def shared_with(self, other: "Days") -> "Days":
         return Days(max(self.start, other.start), min(self.stop, other.stop))
 

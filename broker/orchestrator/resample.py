@@ -34,6 +34,13 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
         raise UsageError("its periods of a day or longer overlap, so it cannot be resampled")
     if series.dated and not how.every.daily_or_longer:
         raise UsageError(f"its values stand for days or longer, so it cannot be resampled to {how.every}")
+    if (
+        len(series)
+        and not series.dated
+        and own.statistic.aggregates
+        and parse_duration(own.interval or own.step).daily_or_longer
+    ):
+        raise UsageError("nothing says which dates its values are of; set timezone or stamp for its source")
     if series.dated and how.sets_the_day:
         series = series.warned("its days are its provider's own, whatever day_start and zone say")
     series = series.in_order().without_repeats()
@@ -98,7 +105,9 @@ class _Resampler:
         self._series, self._how, self._statistic, self._circular = series, how, statistic, circular
         self._spans = held = spans(series)
         longest = how.every.longest * SECOND
-        if not held.readings and min(held.usual, spacing(series)) > longest or _is_coarser(series, how):
+        amounts = not held.readings or statistic is Statistic.TOTAL
+        declared = parse_duration(series.record.variable.interval).longest * SECOND
+        if max(declared, held.usual * amounts) > longest:
             raise UsageError(f"its values stand for longer periods than {how.every}, and cannot be divided")
         self._bins: Bins = bins_over(int(held.start.min()), int(held.end.max()), series, how)
         self._size = len(self._bins.edges) - 1
@@ -202,7 +211,9 @@ class _Resampler:
             retrieved=series.retrieved,
             history=(*series.history, f"resampled to {how.every} ({', '.join(filter(None, facts))})"),
         )
-        spot = self._sparse and not (series.dated and series.record.variable.statistic is Statistic.UNKNOWN)
+        # A value for each date, of no stated statistic, is more likely the day's than one reading's.
+        dated_alike = series.dated and self._spans.usual == how.every.longest * SECOND
+        spot = self._sparse and not (dated_alike and series.record.variable.statistic is Statistic.UNKNOWN)
         marks = {
             "incomplete": filled & ~enough,
             "partial": enough & (lacking > self._spans.usual / 2),
@@ -235,11 +246,6 @@ class _Resampler:
         if series.bounds is None and (self._statistic is Statistic.TOTAL or not self._spans.readings):
             result = result.warned("each time is taken to start its value's period; if it ends it, set stamp=end")
         return result
-
-
-def _is_coarser(series: TimeSeries, how: Resampling) -> bool:
-    variable = series.record.variable
-    return variable.statistic.aggregates and parse_duration(variable.interval).longest > how.every.longest
 
 
 def _interpolated(series: TimeSeries, longest: float) -> TimeSeries:

@@ -12,7 +12,7 @@ from broker.accessors.base import Accessor
 from broker.model.errors import ProviderError
 from broker.model.record import Record
 from broker.model.series import TimeSeries
-from broker.model.time import DAY, Days, Period
+from broker.model.time import DAY, Days, Period, parse_duration
 from broker.orchestrator.completeness import learn
 from broker.orchestrator.windows import Ledger, Window, ledger_of, stitched
 from broker.registry.cache import Cache, Stored
@@ -99,7 +99,10 @@ class Supply:
         return gaps if len(gaps) <= _MOST_GAPS else [Days(gaps[0].start, gaps[-1].stop)]
 
     def _fetch(self, accessor: Accessor[Any], record: Record, days: Days) -> Window:
-        pieces = accessor.fetch(record, days.period)
+        # April's mean may be stamped on 1 May, and a window that lacked it would be cached as empty.
+        variable = record.variable
+        length = parse_duration(variable.interval or variable.step or "P1M" * variable.statistic.aggregates)
+        pieces = accessor.fetch(record, days.extended(int(length.longest // DAY) * (length.longest > DAY)).period)
         learn(self.cache, record, days, pieces)
         return Window(days, time.time(), pieces)
 

@@ -208,3 +208,13 @@ def test_a_feed_that_has_stopped_shows_its_age(broker, provide, rows, cli):
     assert broker.search(station="stopped").to_json()["records"][0]["last_value"] == f"{hour - 73}:00:00Z"
     report = json.loads(cli("source", "report", "s", "--json").output)
     assert [each["reason"] for each in report["silent"]] == ["its last value was 3 days old"]
+
+
+def test_a_month_stamped_at_its_end_is_not_lost_between_two_windows(provide, rows):
+    provide(
+        Gauge("A", {f"2020-{month + 1:02}-01T00:00:00Z": month for month in range(1, 12)}, kind="Average"), stamp="end"
+    )
+    rows(station="A", start="2020-01-01", end="2020-06-15")
+    assert rows(station="A", start="2020-01", end="2020-11") == [
+        f"2020-{month:02}-01 {month}" for month in range(1, 12)
+    ]

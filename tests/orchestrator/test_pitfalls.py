@@ -85,7 +85,7 @@ def test_codes_are_text_and_names_use_every_alphabet(broker, publish, tmp_path, 
     publish("a", *(gauge(code, station_name=name) for code, name in names.items()))
     assert [record.station.code for record in broker.search("jundiai")] == ["00417"]
     broker.download(path := tmp_path / "out", source="a", format=format)
-    if formats()[format].read:
+    if formats()[format].read or format.startswith("netcdf"):
         dataset = package.read(path)
         assert dict(zip(dataset.station_code.values, dataset.station_name.values, strict=True)) == names
     elif format == "json":

@@ -330,3 +330,23 @@ def test_many_series_are_thinned_in_one_request(broker, publish):
     publish("a", gauge("A", values=np.arange(1000.0)), gauge("B", values=np.arange(900.0) % 7))
     flows = broker.get(source="a", max_points=20).river_discharge
     assert flows.count("time").values.tolist() == [20, 20] and flows.max("time").values.tolist() == [999, 6]
+
+
+@pytest.mark.parametrize(
+    ("series", "cause"),
+    [
+        (
+            Gauge("A", {f"2020-0{month}-01T00:00:00Z": 90 for month in range(1, 7)}, "Precipitation", "mm", "Unknown"),
+            "cannot be divided",
+        ),
+        (
+            Gauge("A", regular("2020-01-01", 7 * 1440, [90] * 6), "Precipitation", "mm", "Incremental"),
+            "cannot be divided",
+        ),
+        (daily("A", "2020-01-01T22:00", [1] * 6), "set timezone or stamp"),
+    ],
+)
+def test_what_is_not_known_to_be_a_day_s_value_is_not_passed_off_as_one(provide, rows, series, cause):
+    provide(series)
+    with pytest.raises(UsageError, match=cause):
+        rows(station="A", every="1D")
