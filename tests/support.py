@@ -31,11 +31,13 @@ def require(available, what):
 
 
 def value_files():
-    """The recorded WaterML and NetCDF files, with what each should hold."""
+    """The recorded files of values, with what each should hold."""
     if not CORPUS.is_dir():
         return {"absent": None}
     expected = json.loads((CORPUS / "expected.json").read_text(encoding="utf-8"))
-    return {name: each["series"] for name, each in expected.items() if each["kind"].startswith(("wml", "netcdf"))}
+    return {
+        name: each["series"] for name, each in expected.items() if each["kind"].startswith(("wml", "netcdf", "fews"))
+    }
 
 
 @cache

@@ -14,6 +14,7 @@ from broker.model.options import ReadOptions
 from broker.model.query import Query
 from broker.model.record import WIGOS_ID, Entry, Record, Withdrawal
 from broker.model.source import Bookmark
+from broker.model.station_ids import ids_by_code
 from broker.model.time import Period
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
     cache: bool = True
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 6
     wigos_issuer: str = ""  # the first three parts of the WIGOS identifiers of its stations
+    codes: Literal["", "grdc", "national"] = ""  # what its stations' codes are, if others know them too
+    station_ids: str = ""  # CODE=ID pairs separated by commas, such as A1=grdc:6335020
     wmo_region: Literal[
         "", "africa", "antarctica", "asia", "europe", "northCentralAmericaCaribbean", "southAmerica", "southWestPacific"
     ] = ""
@@ -45,6 +48,7 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
             raise UsageError(f"{self.country!r} is not a country; use an ISO 3166 code or an English name")
         if self.wigos_issuer and not WIGOS_ID.fullmatch(f"{self.wigos_issuer}-0"):
             raise UsageError(f"wigos_issuer is 0-ISSUER-ISSUE, such as 0-250-1, not {self.wigos_issuer!r}")
+        ids_by_code(self.station_ids)
 
 
 Options = TypeVar("Options", bound=SourceOptions)

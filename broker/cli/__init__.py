@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import data, operate, serve
+from broker.cli import data, operate, serve, stations
 from broker.cli.common import Commands, home_option
 
 
@@ -24,6 +24,7 @@ for command in (
     data.search,
     data.get,
     data.convert,
+    stations.station,
     operate.view,
     operate.token,
 ):

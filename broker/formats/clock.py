@@ -33,8 +33,8 @@ class Stamps(NamedTuple):
         return self._replace(clock=self.clock[which], offset=self.offset[which])
 
 
-def parse_stamps(texts: Sequence[str | None]) -> Stamps:
-    strings = pc.ascii_trim_whitespace(pa.array(texts, pa.string()))
+def parse_stamps(texts: Sequence[str | None] | pa.Array) -> Stamps:
+    strings = pc.ascii_trim_whitespace(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string()))
     if strings.null_count:
         raise FormatError("a value has no time")
     try:

@@ -1,5 +1,6 @@
 """What a series' stamps mean: instants or date labels, and the bounds of each value's period."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from broker.formats.clock import MINUTE, Stamps, offsets_at, zone_offsets
 from broker.model.errors import FormatError
 from broker.model.options import Stamp
 from broker.model.record import Statistic, Variable
-from broker.model.series import Times, infer_step, shifted
+from broker.model.series import Times, TimeSeries, infer_step, shifted
 from broker.model.time import DAY, Duration, offset_text, parse_duration
 
 _HALF_DAY = np.timedelta64(12, "h")
@@ -83,9 +84,16 @@ def _labels(reading: Reading, length: Duration, stamp: Stamp) -> Timing:
         return Timing(label_of(clock), None, True)
     if stamp == "end":
         clock = _period_ends(clock, length)
-    other = shifted(clock, length, -1 if stamp == "end" else 1)
+    other = periods_later(clock, length, -1 if stamp == "end" else 1)
     bounds = np.sort(np.column_stack([clock - lead, other - _neighbours_lead(other, clock, lead)]))
     return Timing(label_of(np.minimum(clock, other)), bounds, True)
+
+
+def periods_later(clock: Times, length: Duration, count: int | NDArray[np.int_]) -> Times:
+    """A month that starts east of the clock does so late on a last day: 30 April 23:00 follows 31 March 23:00."""
+    early = (clock.astype("M8[M]") + 1) - clock
+    early = early * (bool(length.months) & (early <= _HALF_DAY))
+    return shifted(clock + early, length, count) - early
 
 
 def _period_ends(clock: Times, length: Duration) -> Times:
@@ -95,6 +103,16 @@ def _period_ends(clock: Times, length: Duration) -> Times:
     if length.months:
         closes |= (clock == _dates(clock)) & (next_day == next_day.astype("M8[M]"))
     return np.where(closes, next_day, clock)
+
+
+def with_bounds(series: TimeSeries, clock: Times, edges: Times, lead: Leads) -> TimeSeries:
+    """Stated bounds beat whatever the times alone suggested. `edges` are on the same clock as the stamps."""
+    lengths = edges[:, 1] - edges[:, 0]
+    if (lengths == np.timedelta64(0)).all():
+        return series
+    dated = bool((lengths >= np.timedelta64(23, "h")).all())
+    time = label_of(edges[:, 0]) if dated else clock - lead
+    return dataclasses.replace(series, time=time, dated=dated, bounds=edges - lead[:, None]).spanned()
 
 
 def label_of(start: Times) -> Times:

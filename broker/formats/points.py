@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from broker.formats.clock import Stamps, concat_stamps
 from broker.formats.periods import on_station_clock, place
+from broker.formats.plausible import plausible
 from broker.model.errors import FormatError
 from broker.model.options import ReadOptions, Stamp
 from broker.model.record import Record, Station
@@ -150,7 +151,7 @@ def assemble(
     nodata: Iterable[float] = (),
     notes: Mapping[str, str] = {},
 ) -> TimeSeries:
-    """The last step of every reader: mask no-data codes, and settle the times.
+    """The last step of every reader: mask no-data codes, settle the times, and leave out absurd metadata.
 
     `notes` are the document's named texts. Where a broker wrote them, they hold its stamps and provenance.
     """
@@ -164,7 +165,7 @@ def assemble(
     quality, censored, flags = zip(*columns.statuses, strict=True)
     texts = [" ".join(dict.fromkeys("_".join(flag.split()) for flag in each if flag)) for each in flags]
     series = TimeSeries.of(
-        replace(record, station=replace(record.station, zone=reading.zone or record.station.zone)),
+        plausible(replace(record, station=replace(record.station, zone=reading.zone or record.station.zone))),
         timing.time,
         np.where(np.isin(columns.value, [*nodata, *options.nodata_codes()]), np.nan, columns.value),
         quality=np.array(quality, np.int8)[columns.status],

@@ -15,7 +15,7 @@ class Field(StrEnum):
     KIND = "kind"
     SOURCE = "source"
     IDENTIFIER = "identifier"  # as catalogue protocols serve it
-    STATION = "station"  # the provider's code, bare or as source:code or network:code
+    STATION = "station"  # the provider's code, bare or as source:code or network:code; or a declared id
     STATION_NAME = "station_name"
     WIGOS_ID = "wigos_id"
     VARIABLE = "variable"  # the provider's name
@@ -89,11 +89,15 @@ class Sort(NamedTuple):
 
 
 def _station_codes(record: Record) -> tuple[str, ...]:
+    """The second is qualified by the source, and the last as fully as it can be."""
     code, network = record.station.code, record.station.network
     if not code:
         return ()
     qualifiers = (record.source, network, f"{record.source}:{network}") if network else (record.source,)
-    return (code, *(f"{qualifier}:{code}" for qualifier in qualifiers))
+    qualified = [f"{qualifier}:{code}" for qualifier in qualifiers]
+    if ids := record.station.declared_ids:
+        return (code, qualified[0], *ids, *(qualified[1:] or qualified))
+    return (code, *qualified)
 
 
 _DATES = {Field.DATE, Field.CREATED, Field.PUBLISHED, Field.REVISED, Field.MODIFIED, Field.START, Field.END}

@@ -136,6 +136,11 @@ class Station(Struct, frozen=True, omit_defaults=True):
     zone: str = ""  # an offset or a zone name
     wigos_id: str = ""
     wmo_region: str = ""
+    ids: tuple[str, ...] = ()  # declared for it in schemes that others share, such as grdc:6335020
+
+    @property
+    def declared_ids(self) -> tuple[str, ...]:
+        return distinct((f"wigos:{self.wigos_id}", *self.ids)) if self.wigos_id else self.ids
 
     @property
     def box(self) -> Box | None:

@@ -12,6 +12,7 @@ from broker.model.fields import Field
 from broker.model.query import Is
 from broker.model.record import WIGOS_ID, Entry, Kind, Party, Record, Station, Withdrawal
 from broker.model.source import Bookmark, HarvestReport
+from broker.model.station_ids import declared_ids
 from broker.model.time import naive_utc, parse_duration
 from broker.ontology.augment import augment
 from broker.registry.catalogue import Catalogue
@@ -120,12 +121,15 @@ def prepared(record: Record, options: SourceOptions, now: datetime) -> Record:
 
 
 def _station(station: Station, options: SourceOptions) -> Station:
-    # Only a provider, or an issuer that the operator names, may give a station a WIGOS identifier.
-    candidates = (station.wigos_id, station.code, f"{options.wigos_issuer}-{station.code}" * bool(options.wigos_issuer))
+    ids = declared_ids(station, options.codes, options.station_ids, options.country)
+    # Only a provider or the operator may give a station a WIGOS identifier.
+    issued = f"{options.wigos_issuer}-{station.code}" * bool(options.wigos_issuer)
+    candidates = (station.wigos_id, station.code, *(id.removeprefix("wigos:") for id in ids), issued)
     return replace(
         station,
         country=station.country or options.country,
         zone=station.zone or options.timezone,
         wigos_id=next(filter(WIGOS_ID.fullmatch, candidates), ""),
         wmo_region=station.wmo_region or options.wmo_region,
+        ids=ids,
     )

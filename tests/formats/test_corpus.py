@@ -1,7 +1,8 @@
-"""Every recorded WaterML and NetCDF file, converted, and judged by readers that are not ours."""
+"""Every recorded WaterML, NetCDF and PI-XML file, converted, and judged by readers that are not ours."""
 
 import json
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import xarray as xr
 import broker
 from broker.formats.base import read_file
 from broker.model.options import ReadOptions
+from broker.model.series import TimeSeries
 from broker.ontology.spelling import udunits
 from tests.support import CORPUS, cf_errors, schema_errors, value_files
 
@@ -62,7 +64,7 @@ def assert_time(series, index, written, offset, name):
         assert time == stamp.tz_localize(None) - pd.DateOffset(**{"months" if "monthly" in name else "days": 1})
     elif series.dated or not series.zoned:
         assert time == stamp.tz_localize(None)
-    elif stamp.tz or name.startswith("netcdf"):
+    elif stamp.tz or name.startswith(("netcdf", "delft-fews")):  # the latter's timeZone is 0
         assert abs(time - (stamp.tz_convert(None) if stamp.tz else stamp)) <= pd.Timedelta(1, "us")
     else:
         # The expected values give only the first point's offset, so look up the last one's.
@@ -137,6 +139,23 @@ def test_waterml_is_valid_and_reads_back(corpus, name, format, tmp_path):
     broker.convert(corpus / name, tmp_path / "out.xml", format=format)
     assert schema_errors((tmp_path / "out.xml").read_bytes()) == []
     assert_totals([series.value for series in read_file(tmp_path / "out.xml", ReadOptions()).series], name)
+
+
+@each_file
+def test_pi_xml_holds_every_point_and_reads_back_to_the_same_times(corpus, name, tmp_path):
+    if not EXPECTED[name]:
+        with pytest.raises(broker.BrokerError, match="without a series"):
+            broker.convert(corpus / name, tmp_path / "out.xml", format="fews")
+        return
+    broker.convert(corpus / name, tmp_path / "out.xml", format="fews")
+    written = ElementTree.parse(tmp_path / "out.xml").findall("{*}series")
+    assert_totals([[event.get("value") for event in each.findall("{*}event")] for each in written], name)
+    found, back = (read_file(path, ReadOptions()).series for path in (corpus / name, tmp_path / "out.xml"))
+    for original, copy in zip(map(TimeSeries.in_order, found), back, strict=True):
+        moved = original.stamp == "start" and not original.dated
+        np.testing.assert_array_equal(copy.time, original.bounds[:, 1] if moved else original.time)
+        np.testing.assert_array_equal(copy.bounds, original.bounds)
+        assert (copy.local, copy.flags) == (original.local, original.flags)
 
 
 @each_file

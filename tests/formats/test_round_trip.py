@@ -117,7 +117,7 @@ def described(series):
     )
 
 
-@pytest.mark.parametrize("format", ["netcdf", "waterml1", "waterml2"])
+@pytest.mark.parametrize("format", ["fews", "netcdf", "waterml1", "waterml2"])
 @given(bundles)
 def test_series_read_back_the_same(format, originals):
     with tempfile.TemporaryDirectory() as folder:
@@ -127,6 +127,8 @@ def test_series_read_back_the_same(format, originals):
     for back, original in zip(found, sorted(originals, key=described), strict=True):
         if "times moved to the start of each period" in back.history:
             original = original.stamped_at_start()
+        if (moved := "times moved to the end of each period") in back.history:
+            original = original.changed(moved, time=original.bounds[:, 1])
         assert (back.retrieved, back.history) == (original.retrieved, original.history)
         for column in ("time", "value", "quality", "censored", "flags"):
             np.testing.assert_array_equal(getattr(back, column), getattr(original, column), column)

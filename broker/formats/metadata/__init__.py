@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from broker.formats import xml
 from broker.formats.metadata import dublin, iso, wmdr
 from broker.formats.metadata.reading import Reading
+from broker.formats.plausible import plausible
 from broker.formats.tree import Element, name, own_text
 from broker.model.errors import Problem
 from broker.model.options import ReadOptions
@@ -44,7 +45,7 @@ def _records(element: Element, options: ReadOptions) -> Iterator[_Read]:
     if read := _reader(element):
         reading = Reading(options)
         record = read(element, reading)
-        yield _Read(replace(record, warnings=distinct(reading.warnings)), reading.rejection, element)
+        yield _Read(plausible(replace(record, warnings=distinct(reading.warnings))), reading.rejection, element)
     elif name(element) != "ObservingCapability":  # its ISO metadata are not a record of their own
         for child in element:
             yield from _records(child, options)

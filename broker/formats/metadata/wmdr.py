@@ -1,11 +1,11 @@
 """Reading WIGOS metadata (WMDR 1.0 and its release candidates): one record for each facility."""
 
-import re
-
 from broker.formats.metadata import iso
 from broker.formats.metadata.reading import Reading
+from broker.formats.points import number
 from broker.formats.tree import XLINK_HREF, Element, children, own_text
 from broker.model.record import WIGOS_ID, Dates, Kind, Record, Station
+from broker.model.station_ids import declared_id
 from broker.model.text import distinct
 
 
@@ -45,10 +45,11 @@ def read(facility: Element, reading: Reading) -> Record:
             title,
             longitude=box and box.west,
             latitude=box and box.south,
-            elevation=float(elevation) if re.fullmatch(r"-?\d{1,5}(\.\d*)?", elevation) else None,
+            elevation=number(elevation),
             country=_code(_current(parts["territory"]), "territoryName"),
             wigos_id=code if WIGOS_ID.fullmatch(code) else "",
             wmo_region=_code(facility, "wmoRegion"),
+            ids=distinct(declared_id("wigos", other) for other in codes[1:]),
         ),
     )
 

@@ -18,13 +18,14 @@ from broker.formats.netcdf import library, own
 from broker.formats.netcdf.library import attribute, dimensions, is_text, is_time
 from broker.formats.netcdf.stations import find_stations
 from broker.formats.netcdf.structure import data_variables, describe, is_grid, time_of
-from broker.formats.periods import label_of
+from broker.formats.periods import with_bounds
+from broker.formats.plausible import plausible
 from broker.formats.points import Columns, Status, assemble
 from broker.formats.qualifiers import CENSOR_CODES, quality_of
 from broker.model.errors import FormatError, Problem
 from broker.model.options import ReadOptions
 from broker.model.record import Statistic
-from broker.model.series import Bundle, Censored, Times, TimeSeries
+from broker.model.series import Bundle, Censored, TimeSeries
 
 Cut = Callable[[Array, Callable[[Array], NDArray[Any]]], NDArray[Any]]
 
@@ -70,7 +71,8 @@ def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator
             when, value = cut(time, times), cut(variable, library.numbers)
             edges = None if bounds is None else np.sort(cut(bounds, times), axis=-1)
             if f"{variable.name}_record" in dataset.variables:
-                yield from (_zoned(each, options.timezone) for each in own.restore(dataset, variable, cut, when, edges))
+                for each in own.restore(dataset, variable, cut, when, edges):
+                    yield _zoned(dataclasses.replace(each, record=plausible(each.record)), options.timezone)
                 continue
             present = ~np.isnat(when)
             offset = np.full(present.sum(), np.nan if unknown_zone else clock(time)[1], np.float32)
@@ -85,7 +87,9 @@ def _series(dataset: Dataset, variable: Array, options: ReadOptions) -> Iterator
             columns = Columns(Stamps(when[present], offset), value[present], statuses, status[present])
             series = assemble(record, columns, options)
             if edges is not None and len(series) and base.variable.statistic is not Statistic.INSTANTANEOUS:
-                series = _bounded(series, when[present], edges[present], clock(time)[1])
+                series = with_bounds(
+                    series, when[present], edges[present], np.full(len(series), int(clock(time)[1])) * MINUTE
+                )
             yield series
 
 
@@ -132,14 +136,3 @@ def _meanings(flags: Array, meanings: list[str], code: str) -> list[str]:
     if masks and not values and code.isdigit():
         return [meaning for mask, meaning in zip(masks, meanings, strict=False) if int(code) & int(float(mask))]
     return [dict(zip((value.removesuffix(".") for value in values), meanings, strict=False)).get(code, code)]
-
-
-def _bounded(series: TimeSeries, clock: Times, edges: Times, offset: float) -> TimeSeries:
-    """Stated bounds beat whatever the times alone suggested."""
-    east = np.timedelta64(int(offset), "m")
-    lengths = edges[:, 1] - edges[:, 0]
-    if (lengths == np.timedelta64(0)).all():
-        return series
-    dated = bool((lengths >= np.timedelta64(23, "h")).all())
-    time = label_of(edges[:, 0]) if dated else clock - east
-    return dataclasses.replace(series, time=time, dated=dated, bounds=edges - east).spanned()

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from broker.formats.netcdf.structure import is_latitude, is_longitude
 from broker.formats.points import grouped_rows, located
 from broker.model.errors import FormatError
 from broker.model.record import Station
+from broker.model.station_ids import labelled_ids, scheme_named
 
 Test = Callable[[Array], bool]
 
@@ -109,6 +112,14 @@ def _flat(dataset: Dataset, samples: str, test: Test) -> Stations:
     return Stations("", samples, grouped_rows(index, len(firsts)), _describe(dataset, samples, firsts))
 
 
+def _codes(variable: Array) -> NDArray[Any]:
+    """As text, and empty where there is a fill value."""
+    if is_text(variable):
+        texts = library.texts(variable)
+        return np.where(texts == attribute(variable, "_fillvalue", "missing_value"), "", texts)
+    return np.array(["" if np.isnan(code) else f"{code:.15g}" for code in np.ravel(library.numbers(variable))])
+
+
 def _describe(dataset: Dataset, dimension: str, rows: NDArray[np.intp]) -> list[Station]:
     facts = [each for each in dataset.variables.values() if dimensions(each) in ((), (dimension,)) or each.size == 1]
 
@@ -124,9 +135,18 @@ def _describe(dataset: Dataset, dimension: str, rows: NDArray[np.intp]) -> list[
     codes = column(library.texts, sole_code, _has_role, _is_code, is_label)
     names = column(library.texts, "", _is_name)
     places = (column(library.numbers, np.nan, test) for test in (is_longitude, is_latitude, _is_elevation))
+    # The file's attributes can only speak of its one station.
+    labelled = {
+        name: [attribute(dataset, name.lower())] for name in dataset.ncattrs() if len(rows) == 1 and scheme_named(name)
+    }
+    for fact in facts:
+        label = next(filter(scheme_named, (fact.name, attribute(fact, "long_name"))), "")
+        if label and (len(rows) == 1 or dimensions(fact) == (dimension,)):
+            labelled[label] = column(_codes, "", partial(is_, fact))
     stations = []
-    for row, code, name, longitude, latitude, height in zip(rows, codes, names, *places, strict=True):
+    for at, (row, code, name, longitude, latitude, height) in enumerate(zip(rows, codes, names, *places, strict=True)):
+        ids = labelled_ids((label, texts[at]) for label, texts in labelled.items())
         code = code or name or (str(row) if len(rows) > 1 else "")
-        station = Station(code, name, elevation=None if np.isnan(height) else height)
+        station = Station(code, name, elevation=None if np.isnan(height) else height, ids=ids)
         stations.append(located(station, longitude, latitude) or station)
     return stations

@@ -10,10 +10,12 @@ from xml.etree.ElementTree import Element
 from msgspec.structs import replace
 
 from broker.formats.clock import offset_minutes, parse_stamps
+from broker.formats.plausible import plausible
 from broker.formats.points import located, number
 from broker.formats.xml import first, text
 from broker.model.errors import FormatError, UsageError
 from broker.model.record import Party, Record, Station, Statistic, Variable
+from broker.model.station_ids import labelled_ids
 from broker.model.time import offset_text, parse_duration, parse_zone
 
 # The statistic codes of the USGS. All but 00011 describe a day.
@@ -63,6 +65,7 @@ def read_site(info: Element | None) -> Site:
         datum=stated(text(info, "verticaldatum")),
         country=notes(info).get("country", ""),
         zone="" if isnan(minutes) else offset_text(int(minutes)),
+        ids=labelled_ids([*_labelled_codes(info), *notes(info).items()]),
     )
     longitude, latitude = text(info, ".//longitude"), text(info, ".//latitude")
     placed = located(station, number(longitude), number(latitude))
@@ -72,6 +75,11 @@ def read_site(info: Element | None) -> Site:
         error if not placed and (longitude or latitude) else "",
         text(info, "timezoneinfo@siteusesdaylightsavingstime").lower() in ("true", "1"),
     )
+
+
+def _labelled_codes(info: Element | None) -> list[tuple[str, str]]:
+    codes = () if info is None else info.findall("sitecode")
+    return [(text(code, label), text(code, "")) for code in codes for label in ("@network", "@agencycode")]
 
 
 def read_variable(element: Element | None, values: Element | None = None) -> Variable:
@@ -177,7 +185,7 @@ def read_catalogue_series(series: Element, info: Element, site: Site, timezone: 
         text(series, "variable/generalcategory"),
         *(places.get(key, "") for key in ("state", "county", "river")),
     )
-    return replace(record, start=start, end=end, keywords=tuple(filter(stated, keywords)))
+    return plausible(replace(record, start=start, end=end, keywords=tuple(filter(stated, keywords))))
 
 
 def _moment(period: Element | None, edge: str, variable: Variable, zone: str) -> datetime | None:

@@ -13,6 +13,7 @@ from broker.formats.xml import first, text
 from broker.model.errors import UsageError
 from broker.model.options import ReadOptions
 from broker.model.record import Party, Record, Station, Statistic, Variable
+from broker.model.station_ids import labelled_ids
 from broker.model.time import offset_text, parse_duration
 
 # Parameters that set a series apart from others of its station and variable.
@@ -151,6 +152,8 @@ def _station(document: Document, observation: Element, options: ReadOptions) -> 
         network, code = match[1], unquote(match[2])
     code = code or text(observation, "observedproperty@monitoringpoint") or name or text(point, "@id") or reference
     minutes = offset_minutes(text(point, "timezone/*/zoneoffset"))
+    codes = () if point is None else (*point.findall("identifier"), *point.findall("name"))
+    labelled = [(unquote(text(each, "@codespace")), re.sub("^https?://.*/", "", text(each, ""))) for each in codes]
     station = Station(
         code=code,
         name=name,
@@ -158,6 +161,7 @@ def _station(document: Document, observation: Element, options: ReadOptions) -> 
         datum=text(point, "verticaldatum@title", "verticaldatum@href"),
         country=parameters(point).get("country", ""),
         zone="" if isnan(minutes) else offset_text(int(minutes)),
+        ids=labelled_ids([*labelled, *parameters(point).items()]),
     )
     position = None if point is None else first(point, "shape//pos", "shape//coordinates")
     if position is None or not text(position, ""):

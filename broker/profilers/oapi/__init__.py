@@ -12,6 +12,7 @@ from broker.model.errors import BadParameter, BrokerError, NotFound, ProviderErr
 from broker.model.query import EVERYTHING, Query, StationIds, all_of, identified_as
 from broker.model.record import Kind, Record
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.links import station_links
 from broker.orchestrator.results import Results
 from broker.profilers.base import Protocol, Request, Response, json_error, message_of, status_of
 from broker.profilers.catalogues import completeness_headers, linked
@@ -118,6 +119,15 @@ def _items(collection: Collection, request: Request, gate: Gate) -> Response:
     return Response(json.encode(reply | results.completeness()), GEOJSON, headers=completeness_headers(results))
 
 
+def _other_stations(id: str, url: str, gate: Gate) -> Json:
+    found = next(each for each in station_links(gate, id) if each.gauge.id == id).to_json()
+    others = {
+        kind: [other | {"href": f"{url}/items/{other['id']}"} for other in found[kind]]
+        for kind in ("sameAs", "suggestions")
+    }
+    return {"identifiers": found["identifiers"], **others}
+
+
 def _item(collection: Collection, id: str, request: Request, gate: Gate) -> Response:
     forms = ("json", "geojson", *(("licence", "original") if collection is RECORDS else ()))
     form = Parameters(request.parameters, ["f"]).choice("f", *forms)
@@ -142,6 +152,8 @@ def _item(collection: Collection, id: str, request: Request, gate: Gate) -> Resp
         return Response(gate.original(record.id), "application/xml", headers=headers)
     (feature,) = _features(collection, results, request, gate)
     url = f"{request.public_base}/oapi/collections/{collection.id}"
+    if collection is not RECORDS:
+        feature["properties"] |= _other_stations(record.station_id, url, gate)
     own = feature.get("links") or [link("self", f"{url}/items/{record.station_id}", GEOJSON)]
     return Response(json.encode(feature | {"links": [*own, link("collection", url)]}), GEOJSON)
 

@@ -81,7 +81,7 @@ FILTERS: dict[str, Filter] = {
     "variable": ("A concept in any language, its URI, or a provider's name or code.", q.Concept),
     "provider": _named("source", "Sources' ids."),
     "kind": _named("kind", "series, grid or metadata."),
-    "station": _named("station", "Providers' station codes."),
+    "station": _named("station", "Providers' station codes, or declared ids such as grdc:6335020."),
     "country": _named("country", "ISO 3166 codes."),
     "statistic": _named("statistic", "Such as mean."),
     "step": _named("step", "Durations, such as P1D."),
