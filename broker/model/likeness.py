@@ -70,7 +70,7 @@ def _neighbours(stations: Sequence[Station], rows: Sequence[int]) -> Iterator[tu
     # Each point is there twice, a turn apart, so that a box that crosses 180 degrees finds it.
     turned = x[placed] - np.copysign(360, x[placed])
     tree = shapely.STRtree(shapely.points(np.append(x[placed], turned), np.tile(y[placed], 2)))
-    asked = np.intersect1d(placed, rows)
+    asked = placed[np.isin(placed, rows)]
     asked = asked[np.lexsort((x[asked], y[asked].round(1)))]  # neighbours in turn, so that their names stay cached
     for start in range(0, len(asked), _BATCH):
         batch = asked[start : start + _BATCH]

@@ -15,6 +15,8 @@ from broker.model.record import Record, Station
 from broker.model.text import distinct
 from broker.orchestrator.gate import Gate
 
+MAX_HOLDERS = 50  # an id that more stations have is a placeholder, or names a whole network
+
 
 class Gauge(NamedTuple):
     """A station, as all its visible records describe it."""
@@ -35,7 +37,7 @@ class Links(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return self.gauge.to_json() | {
-            "identifiers": list(self.gauge.station.declared_ids),
+            "identifiers": sorted(self.gauge.station.declared_ids),
             "sameAs": [other.to_json() | {"shared": shared} for other, shared in self.same_as],
             "suggestions": [other.to_json() | likeness._asdict() for other, likeness in self.suggestions],
         }
@@ -85,10 +87,11 @@ def _with_linked(gate: Gate, gauges: dict[str, Gauge]) -> dict[str, Gauge]:
 
 def _groups(gauges: Iterable[Gauge]) -> dict[str, dict[str, Gauge]]:
     """For each station with an id, all that a chain of shared ids joins it to, itself included."""
-    holders = defaultdict(list)
+    holders: dict[str, list[Gauge]] = defaultdict(list)
     for gauge in gauges:
         for id in gauge.station.declared_ids:
             holders[id].append(gauge)
+    holders = {id: sharing for id, sharing in holders.items() if len(sharing) <= MAX_HOLDERS}
     groups = {}
     while holders:
         group, waiting = dict[str, Gauge](), holders.popitem()[1]

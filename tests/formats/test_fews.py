@@ -110,6 +110,13 @@ def test_an_event_may_state_its_own_period(read):
     assert times(found.bounds) == [["2021-03-05T06:00", "2021-03-05T11:00"]]
 
 
+def test_summer_time_may_begin_within_an_events_period(read):
+    period = 'startDate="2021-03-28" startTime="00:00:00" endDate="2021-03-29" endTime="00:00:00"'
+    zone = "<daylightSavingObservingTimeZone>CET</daylightSavingObservingTimeZone>"
+    (found,) = read(document(series(("2021-03-29 00:00:00", 1, period), type="mean", step=DAILY), zone=zone))
+    assert (times(found.time, "D"), times(found.bounds)) == (["2021-03-28"], [["2021-03-27T23:00", "2021-03-28T22:00"]])
+
+
 def test_flags_and_missing_values(read):
     events = [(NOON, 5, f'flag="{flag}"') for flag in (*range(11), 33)]
     events += [(NOON, "-999.989990234375", 'flag="0"'), (NOON, "NaN"), (NOON, 0), (NOON, 0.02, 'detection="&lt;"')]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from broker import UsageError
 from broker.model.likeness import CROWD, NEAR, look_alikes
 from broker.model.record import Station
-from broker.orchestrator.links import station_links
+from broker.orchestrator.links import MAX_HOLDERS, station_links
 from tests.support import gauge, serving, values, waterml1
 
 
@@ -62,6 +62,13 @@ def test_a_gauge_abroad_gets_no_national_id_from_its_sources_country(broker, tmp
     assert [each.station.ids for each in broker.gate().records()] == [()]
 
 
+def test_an_id_that_a_whole_network_has_links_nothing(broker, publish):
+    codes = [f"A{index}" for index in range(MAX_HOLDERS + 1)]
+    pairs = ",".join(f"{code}=national:FRA:1" for code in codes)
+    publish("s", *(gauge(code, at=(index, 47)) for index, code in enumerate(codes)), station_ids=pairs)
+    assert linked(broker.gate()) == {} and linked(broker.gate(), "A0") == {"s": []}
+
+
 def test_links_chain_and_merge_nothing(broker, chain):
     everything = {"home": ["secret", "world"], "secret": ["home", "world"], "world": ["home", "secret"]}
     assert linked(broker.gate()) == everything
@@ -85,13 +92,9 @@ def test_a_hidden_station_is_neither_shown_nor_a_bridge(broker, chain, add_view)
             for prefix in ("", f"/token/{token}/view/open", f"/token/{token}")
         )
     for reply in (public, viewed):
-        properties = reply.json()["properties"]
-        assert (properties["identifiers"], properties["sameAs"], properties["suggestions"]) == (
-            ["grdc:6335020"],
-            [],
-            [],
-        )
-    same = trusted.json()["properties"]["sameAs"]
+        item = reply.json()
+        assert (item["properties"]["identifiers"], item["sameAs"], item["suggestions"]) == (["grdc:6335020"], [], [])
+    same = trusted.json()["sameAs"]
     assert [(each["code"], each["shared"]) for each in same] == [("2790010", []), ("X9", ["grdc:6335020"])]
     assert token not in trusted.text
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from broker.formats import xml
-from broker.formats.clock import offset_minutes, parse_stamps
+from broker.formats.clock import Stamps, offset_minutes, parse_stamps
 from broker.formats.fews.binary import read_companion
 from broker.formats.fews.flags import Mark, status_of
 from broker.formats.fews.header import describe, restored
@@ -134,20 +134,24 @@ def _series(
     columns = columns._replace(stamps=stamps, value=_masked(columns, text(header, "missval")))
     aggregates = record.variable.statistic.aggregates
     series = assemble(record, columns, options, zone=zone, stamp="end" if aggregates else "", notes=notes)
-    if not len(series) or not (notes or (aggregates and ranges is not None)):
+    if not len(series) or (options.stamp and notes.get("time.stamp") == "as given"):
         return series
-    if options.stamp and notes.get("time.stamp") == "as given":
-        return series
-    reading = on_station_clock(stamps, zone or options.timezone)
-    utc = reading.clock - reading.lead
-    bounds = None if ranges is None else utc[:, None] + ranges
-    if bounds is not None and not notes:
-        if np.isnat(bounds).any() or (bounds[:, 0] > bounds[:, 1]).any():
-            raise FormatError(f"only some events at {record.station.code} state a period, or one ends before it starts")
-        return with_bounds(series, reading.clock, bounds + reading.lead[:, None], reading.lead)
-    station = replace(series.record.station, zone=record.station.zone or options.timezone)
-    series = dataclasses.replace(series, record=replace(series.record, station=station))
-    return unstamped(series, stamps.clock, stamps.clock - utc, bounds, notes)
+    if notes:
+        station = replace(series.record.station, zone=record.station.zone or options.timezone)
+        series = dataclasses.replace(series, record=replace(series.record, station=station))
+        return unstamped(series, stamps, ranges, notes, options.timezone)
+    return _in_ranges(series, stamps, ranges, zone or options.timezone) if aggregates and ranges is not None else series
+
+
+def _in_ranges(series: TimeSeries, stamps: Stamps, ranges: Leads, zone: str) -> TimeSeries:
+    if not (ranges[:, 0] <= ranges[:, 1]).all():
+        code = series.record.station.code
+        raise FormatError(f"only some events at {code} state a period, or one ends before it starts")
+    reading = on_station_clock(stamps, zone)
+    # Summer time may begin within a period, so each end has its own offset.
+    edges = [on_station_clock(stamps._replace(clock=stamps.clock + edge), zone) for edge in ranges.T]
+    on_clock = np.column_stack([edge.clock - edge.lead + reading.lead for edge in edges])
+    return with_bounds(series, reading.clock, on_clock, reading.lead)
 
 
 def _masked(columns: Columns, written_code: str) -> NDArray[np.float64]:

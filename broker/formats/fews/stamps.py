@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broker.formats.clock import MINUTE
-from broker.formats.periods import Leads, label_of
+from broker.formats.clock import MINUTE, Stamps
+from broker.formats.periods import Leads, label_of, on_station_clock
 from broker.formats.points import number
 from broker.model.errors import FormatError, UsageError
 from broker.model.record import Statistic
@@ -71,9 +71,12 @@ def _labelled_length(series: TimeSeries) -> Duration:
 
 
 def unstamped(
-    series: TimeSeries, clock: Times, lead: Leads, bounds: Times | None, notes: Mapping[str, str]
+    series: TimeSeries, stamps: Stamps, ranges: Leads | None, notes: Mapping[str, str], zone: str
 ) -> TimeSeries:
-    """The inverse of `stamped`. `lead` is that of the clock over UTC, and `bounds` are what the events state."""
+    """The inverse of `stamped`. `ranges` count from each stamp, and `zone` serves stamps that have no offset."""
+    clock, reading = stamps.clock, on_station_clock(stamps, zone)
+    lead = clock - (reading.clock - reading.lead)
+    bounds = None if ranges is None else (clock - lead)[:, None] + ranges
     try:
         start = shifted(clock, parse_duration(notes.get("time.period", "")), -1)
     except UsageError as error:

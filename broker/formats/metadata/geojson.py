@@ -118,6 +118,7 @@ def station_feature(records: Sequence[Record]) -> Json:
         "station": station.code,
         "provider": record.source,
         "wigos_station_identifier": station.wigos_id or None,
+        "identifiers": sorted(distinct(id for each in records for id in each.station.declared_ids)),
         "country": station.country or None,
         "elevation": station.elevation,
         "variables": sorted(distinct(each.variable.name for each in records)),

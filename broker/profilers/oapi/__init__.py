@@ -121,11 +121,10 @@ def _items(collection: Collection, request: Request, gate: Gate) -> Response:
 
 def _other_stations(id: str, url: str, gate: Gate) -> Json:
     found = next(each for each in station_links(gate, id) if each.gauge.id == id).to_json()
-    others = {
+    return {
         kind: [other | {"href": f"{url}/items/{other['id']}"} for other in found[kind]]
         for kind in ("sameAs", "suggestions")
     }
-    return {"identifiers": found["identifiers"], **others}
 
 
 def _item(collection: Collection, id: str, request: Request, gate: Gate) -> Response:
@@ -153,7 +152,7 @@ def _item(collection: Collection, id: str, request: Request, gate: Gate) -> Resp
     (feature,) = _features(collection, results, request, gate)
     url = f"{request.public_base}/oapi/collections/{collection.id}"
     if collection is not RECORDS:
-        feature["properties"] |= _other_stations(record.station_id, url, gate)
+        feature |= _other_stations(record.station_id, url, gate)
     own = feature.get("links") or [link("self", f"{url}/items/{record.station_id}", GEOJSON)]
     return Response(json.encode(feature | {"links": [*own, link("collection", url)]}), GEOJSON)
 
