@@ -91,7 +91,7 @@ def _labels(reading: Reading, length: Duration, stamp: Stamp) -> Timing:
 
 def periods_later(clock: Times, length: Duration, count: int | NDArray[np.int_]) -> Times:
     """A month that starts east of the clock does so late on a last day: 30 April 23:00 follows 31 March 23:00."""
-    next_month: Times = clock.astype("M8[M]") + np.timedelta64(1, "M")
+    next_month: Times = np.add(clock.astype("M8[M]"), 1)
     early = next_month - clock
     early[(early > _HALF_DAY) | (not length.months)] = 0
     return np.asarray(shifted(clock + early, length, count) - early)
