@@ -29,7 +29,7 @@ _FILTERS = (
     click.option("--literal", is_flag=True, help="Match only the words themselves, not their translations."),
     click.option("--view", metavar="ID", help="Stay within this view."),
     _several("source", "ID", "From this source. Repeat a filter to mean any of its values."),
-    _several("station", "CODE", "The provider's code, or SOURCE:CODE."),
+    _several("station", "CODE", "The provider's code, SOURCE:CODE, or an id such as grdc:6335020."),
     _several("variable", "NAME", "A concept in any language, or a provider's name or code."),
     _several("statistic", "NAME", "mean, instantaneous, total, maximum, minimum..."),
     _several("step", "DURATION", "Such as 1D or PT15M."),

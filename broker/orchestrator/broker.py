@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from broker.orchestrator.conversion import Written
     from broker.orchestrator.delivery import Delivery
+    from broker.orchestrator.links import Links
 
 Ids = str | Record | Iterable[str | Record]
 
@@ -58,6 +59,12 @@ class Broker(Home):
         """The same values as `get`, in a file with a manifest beside it. Their steps may differ."""
         written = self._delivery(ids, search, options).save(Path(output), format, progress, self.home / "downloads")
         return whole(written, written.problems, allow_partial)
+
+    def station_links(self, station: str | None = None, *, view: str | None = None) -> list["Links"]:
+        """Which stations are one gauge, and which look as if they were."""
+        from broker.orchestrator.links import station_links
+
+        return station_links(self.gate(view), station)
 
     def _delivery(self, ids: Ids | None, text: str | None, options: dict[str, Any]) -> "Delivery":
         from broker.orchestrator.delivery import Delivery

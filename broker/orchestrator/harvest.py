@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
+from broker.formats.plausible import plausible
 from broker.model.errors import BrokerError, Problem
 from broker.model.fields import Field
 from broker.model.query import Is
@@ -117,7 +118,7 @@ def prepared(record: Record, options: SourceOptions, now: datetime) -> Record:
     if options.wigos_issuer and record.station.code and not completed.station.wigos_id:
         warning = f"the code {record.station.code!r} gives no WIGOS identifier, as it is not 1 to 16 letters and digits"
         completed = replace(completed, warnings=(*record.warnings, warning))
-    return augment(completed, options)
+    return augment(plausible(completed), options)
 
 
 def _station(station: Station, options: SourceOptions) -> Station:

@@ -239,7 +239,7 @@ def test_the_command_line_python_and_http_agree(demo, cli, tmp_path):
     np.testing.assert_allclose(table.pivot(index="station", columns="time", values="value"), dataset.water_level)
 
 
-@pytest.mark.parametrize("format", ["netcdf", "waterml1", "waterml2"])
+@pytest.mark.parametrize("format", ["netcdf", "waterml1", "waterml2", "fews"])
 @pytest.mark.parametrize(
     "how",
     [{"every": "1D"}, {"every": "1D", "day_start": "18:00", "zone": "UTC"}, {"every": "1mo"}, {"every": "6h"}],
@@ -250,9 +250,10 @@ def test_resampled_values_keep_their_times_in_a_file(broker, provide, tmp_path, 
 
     provide(Gauge("A", regular("2021-01-01", 180, np.arange(480.0), "+10:00"), minutes=180))
     broker.download(tmp_path / "out", station="A", format=format, **how)
-    read, expected = package.read(tmp_path / "out").river_discharge, broker.get(station="A", **how).river_discharge
-    assert times(read.time) == times(expected.time)
-    np.testing.assert_array_equal(read, expected)
+    read, expected = package.read(tmp_path / "out"), broker.get(station="A", **how)
+    assert times(read.time_bnds) == times(expected.time_bnds)
+    assert times(read.time) == times(expected.time) or (format, how["every"]) == ("fews", "6h")  # it stamps ends
+    np.testing.assert_array_equal(read.river_discharge, expected.river_discharge)
 
 
 @pytest.mark.parametrize(

@@ -327,7 +327,7 @@ with EmbeddedCatalogue(pathlib.Path(sys.argv[1])).draft("s") as new:
 
 
 def test_a_catalogue_from_a_newer_release_is_refused(catalogue, tmp_path):
-    with catalogue._connect() as database:
+    with catalogue._database.connect() as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(BrokerError, match="newer"):
         EmbeddedCatalogue(tmp_path / "catalogue.sqlite")
