@@ -1,5 +1,6 @@
 """Typed settings from `KEY=VALUE` text."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
@@ -11,6 +12,10 @@ from broker.model.time import parse_zone
 
 S = TypeVar("S", bound=Struct)
 Stamp = Literal["", "start", "end"]
+# The last colon ends the variable, unless it is part of a URI. A variable in double quotes may hold semicolons.
+_CONCEPT_PAIR = re.compile(
+    r'\s*(?:"(?P<quoted>[^"]+)"\s*|(?P<plain>[^;]+?)):\s*(?P<concept>(?:https?://|urn:)[^;\s]+|[^;:]+?)\s*(?:;\s*|$)'
+)
 
 
 def parse_options(kind: type[S], settings: Mapping[str, Any]) -> S:
@@ -32,6 +37,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     stamp: Stamp = ""  # which end of its period an aggregate's time names
     nodata: str = ""  # codes, separated by commas
     unit: str = ""  # UNIT, or VARIABLE:UNIT pairs separated by commas
+    concept: str = ""  # VARIABLE:CONCEPT pairs separated by semicolons; the concept `none` removes a match
     axis_order: Literal["", "lat-lon", "lon-lat"] = ""
     encoding: str = ""
 
@@ -39,6 +45,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
         if self.timezone:
             parse_zone(self.timezone)
         self.nodata_codes()
+        self.concepts_by_variable()
 
     def nodata_codes(self) -> list[float]:
         try:
@@ -50,3 +57,12 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
         """The unit that names no variable is under the empty key."""
         pairs = (part.rpartition(":") for part in self.unit.split(",") if part)
         return {variable.strip(): unit.strip() for variable, _, unit in pairs}
+
+    def concepts_by_variable(self) -> dict[str, str]:
+        pairs, rest = {}, self.concept.strip()
+        while rest:
+            if not (pair := _CONCEPT_PAIR.match(rest)):
+                raise UsageError(f"concept takes VARIABLE:CONCEPT pairs separated by semicolons, not {rest!r}")
+            pairs[(pair["quoted"] or pair["plain"]).strip()] = pair["concept"]
+            rest = rest[pair.end() :]
+        return pairs

@@ -149,6 +149,15 @@ class Station(Struct, frozen=True, omit_defaults=True):
         return Box(self.longitude, self.latitude, self.longitude, self.latitude)
 
 
+class Augmentation(Struct, frozen=True, omit_defaults=True):
+    """What it takes to augment a stored variable anew."""
+
+    datum: tuple[str, ...] = ()  # the parts that were added to the provider's
+    basis: tuple[str, ...] = ()
+    unit: str = ""  # as written, where it named a datum or a basis; that outlives a conversion
+    standard_name: str = ""  # the provider's own
+
+
 class Variable(Struct, frozen=True, omit_defaults=True):
     code: str = ""
     name: str = ""
@@ -166,6 +175,7 @@ class Variable(Struct, frozen=True, omit_defaults=True):
     concept: str = ""  # a URI
     concept_name: str = ""
     standard_name: str = ""  # of the CF conventions
+    augmentation: Augmentation | None = None
 
     @property
     def shown_unit(self) -> str:

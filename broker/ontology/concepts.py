@@ -1,79 +1,106 @@
-"""The SKOS file, loaded once into look-up tables."""
+"""The ontology in force: the shipped concepts, and those imported into a home folder."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
+import hashlib
+import os
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
 
-from broker.model.text import fold
+import msgspec
+from msgspec.structs import replace
+from platformdirs import user_cache_path
 
-_SKOS = "http://www.w3.org/2004/02/skos/core#"
-_TERMS = "urn:hydrobroker:term:"
+from broker.model.errors import FormatError
+from broker.model.text import distinct
+from broker.ontology.model import LANGUAGES, VOCABULARIES, Concept, Ontology
 
+__all__ = ["LANGUAGES", "VOCABULARIES", "Concept", "Ontology", "ontology"]
 
-@dataclass(frozen=True)
-class Concept:
-    uri: str
-    name: str  # in English
-    labels: tuple[str, ...]
-    hidden_labels: tuple[str, ...]
-    depth_labels: tuple[str, ...]
-    everyday_labels: tuple[str, ...]
-    broader: tuple[str, ...]
-    matches: tuple[str, ...]  # its URIs in other vocabularies
-    media: tuple[str, ...]
-    unit: str  # empty for a concept that only groups others
-    standard_name: str
+IMPORTS = "ontology"  # the folder in a home
+_PACKAGE = Path(__file__).parent
 
 
-@dataclass
-class Ontology:
-    concepts: dict[str, Concept]
-    _named: defaultdict[str, list[Concept]] = field(default_factory=lambda: defaultdict(list))
-
-    def __post_init__(self) -> None:
-        for concept in self.concepts.values():
-            names = (*concept.labels, *concept.depth_labels, concept.uri, *concept.matches, concept.standard_name)
-            for name in set(map(fold, filter(None, names))):
-                self._named[name].append(concept)
-
-    def meant_by(self, term: str) -> list[Concept]:
-        """The concepts that a label in any language, or a URI, stands for."""
-        return list(self._named.get(fold(term), ()))
-
-    def named(self, term: str) -> list[Concept]:
-        """Those, and all below them."""
-        found = self.meant_by(term)
-        for concept in found:
-            found += [each for each in self.concepts.values() if concept.uri in each.broader and each not in found]
-        return found
+def ontology(home: Path | None = None) -> Ontology:
+    """The same object for as long as the imports stay the same."""
+    if home is None:
+        return _shipped()
+    versions = []
+    with suppress(FileNotFoundError), os.scandir(f"{home}/{IMPORTS}") as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):  # removed just now
+                if entry.name.endswith(".json"):
+                    stat = entry.stat()
+                    versions.append((entry.path, stat.st_mtime_ns, stat.st_size, stat.st_ino))
+    return _with_imports(tuple(sorted(versions))) if versions else _shipped()
 
 
 @cache
-def ontology() -> Ontology:
-    import rdflib
+def _shipped() -> Ontology:
+    """Parsed once for each version of the files and of the code that reads them."""
+    documents = [path.read_bytes() for path in sorted(_PACKAGE.glob("*.ttl"))]
+    code = [(_PACKAGE / name).read_bytes() for name in ("model.py", "skos.py")]
+    digest = hashlib.sha256(b"".join(documents + code)).hexdigest()[:24]
+    cached = user_cache_path("hydrobroker", False) / f"concepts-{digest}.json"
+    with suppress(OSError, FormatError):
+        return Ontology(_read_table(cached))
+    from broker.ontology import skos
 
-    graph = rdflib.Graph().parse(data=(files(__package__) / "concepts.ttl").read_bytes(), format="turtle")
+    concepts = skos.shipped_concepts(skos.parse(documents))
+    with suppress(OSError):
+        write_table(cached, concepts)
+    return Ontology(concepts)
 
-    def concept(node: rdflib.term.Node) -> Concept:
-        def values(*predicates: str) -> tuple[str, ...]:
-            return tuple(sorted(str(each) for name in predicates for each in graph.objects(node, rdflib.URIRef(name))))
 
-        preferred = graph.objects(node, rdflib.SKOS.prefLabel)
-        return Concept(
-            uri=str(node),
-            name=next(str(label) for label in preferred if getattr(label, "language", None) == "en"),
-            labels=values(_SKOS + "prefLabel", _SKOS + "altLabel"),
-            hidden_labels=values(_SKOS + "hiddenLabel"),
-            depth_labels=values(_TERMS + "depthLabel"),
-            everyday_labels=values(_TERMS + "everydayLabel"),
-            broader=values(_SKOS + "broader"),
-            matches=values(_SKOS + "exactMatch", _SKOS + "closeMatch"),
-            media=values(_TERMS + "medium"),
-            unit="".join(values(_TERMS + "unit")),
-            standard_name="".join(values(_TERMS + "standardName")),
+@lru_cache(maxsize=4)
+def _with_imports(versions: tuple[tuple[str, int, int, int], ...]) -> Ontology:
+    imported = []
+    for path, *_ in versions:
+        with suppress(FileNotFoundError):
+            imported += _read_table(Path(path))
+    return _merged(imported)
+
+
+def counterparts(imported: Iterable[Concept]) -> dict[str, Concept]:
+    """The shipped concept that each of these is, by their URIs."""
+    ours = {uri: each for each in _shipped().concepts.values() for uri in (each.uri, *each.matches)}
+    return {each.uri: ours[uri] for each in imported for uri in (*each.exact_matches, each.uri) if uri in ours}
+
+
+def _merged(imported: list[Concept]) -> Ontology:
+    concepts, ours = dict(_shipped().concepts), counterparts(imported)
+    for each in imported:
+        uri = ours.get(each.uri, each).uri
+        broader = [ours[parent].uri if parent in ours else parent for parent in each.broader]
+        if not (known := concepts.get(uri)):
+            concepts[uri] = replace(each, broader=distinct(broader))
+            continue
+        # A close match may differ in a way that matters, as potential evaporation does from evaporation.
+        basis = "" if {each.uri, *each.exact_matches}.isdisjoint(known.close_matches) else each.name
+        concepts[uri] = replace(
+            known,
+            preferred=each.preferred | known.preferred,
+            labels=(*known.labels, *(replace(label, basis=basis) for label in each.labels)),
+            broader=distinct((*known.broader, *(p for p in broader if known.imported or p not in _shipped().concepts))),
+            exact_matches=distinct((*known.exact_matches, "" if each.uri in (uri, *known.matches) else each.uri)),
         )
+    return Ontology(concepts.values())
 
-    return Ontology(
-        {str(node): concept(node) for node in sorted(graph.subjects(rdflib.RDF.type, rdflib.SKOS.Concept), key=str)}
-    )
+
+def _read_table(path: Path) -> list[Concept]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[Concept])
+    except msgspec.DecodeError as error:
+        raise FormatError(f"{path} is damaged; remove it, or import it again") from error
+
+
+def write_table(path: Path, concepts: list[Concept]) -> None:
+    """In one step, because other processes may be reading."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(msgspec.json.encode(concepts))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,85 +1,138 @@
 """From a provider's variable name to a concept. No concept is better than a wrong one.
 
-A name matches a label when they have the same words, in any order, once statistics, periods, units and
-small words are set aside. Any other word makes it something else: "sediment discharge" is not discharge.
+A name matches a concept if it holds all the words of one of its labels, in any order, and every other word is
+accounted for: by another of its labels, as a statistic or a period, or as one of its context words or qualifiers.
+Any other word makes it something else: "sediment discharge" is not discharge.
 """
 
-import re
-from collections import defaultdict
-from functools import cache, lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from broker.model.text import fold
-from broker.ontology.concepts import Concept, ontology
-from broker.ontology.spelling import udunits
-from broker.ontology.units import conversion
+from broker.model.text import distinct, fold
+from broker.ontology.concepts import ontology
+from broker.ontology.model import Concept, Label, Ontology, Reach
+from broker.ontology.names import Name, taken_apart
+from broker.ontology.references import DEPTH, split
+from broker.ontology.spelling import evidence, plain_text
+from broker.ontology.units import dimension, same_dimension
+from broker.ontology.words import is_neutral, label_words, name_words
 
-_NEUTRAL = frozenset(
-    """
-    of the in at de du des d l la le del dell della di da do el der
-    mean average avg max maximum min minimum total sum median instantaneous cumulative accumulated incremental
-    moyen moyenne maximal maximale minimal minimale instantane instantanee cumul
-    medio media maximo maxima minimo minima instantaneo instantanea acumulada acumulado
-    massimo massima istantanea istantaneo cumulata mittel mittlerer mittlere summe tagesmittel tagessumme
-    hourly daily monthly annual hour hr day month minute minutes horaire journalier journaliere journalieres
-    mensuel mensuelle horario horaria diario diaria mensual mensal oraria orario giornaliera giornaliero mensile
-    observed measured raw value values rohdaten
-    """.split()
-)
-_BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, *([^,]*)$")
+Words = frozenset[str]
+
 _NOT_A_MEDIUM = ("", "unknown", "other", "not relevant", "not applicable")
+_WATERS = frozenset(("river", "reservoir", "sea", "groundwater"))
+_ALWAYS_QUALIFIERS = ("forecast", "simulated")
+_SPECIES = {"nitrogen": "as N", "phosphorus": "as P"}
 
 
 class Match(NamedTuple):
     concept: Concept
-    hidden: bool
-    downwards: bool
+    datums: tuple[str, ...]  # what the name says that the values are measured from
+    bases: tuple[str, ...]  # and what else sets them apart from the concept's other series
+    implied_species: str = ""  # "as N" for "nitrate nitrogen", unless anything says otherwise
 
 
-def _words(name: str) -> frozenset[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return frozenset(
-        word for word in fold(spaced).split() if word not in _NEUTRAL and not re.fullmatch(r"\d+(min|h|hr|d)?", word)
-    )
+class _Entry(NamedTuple):
+    words: Words
+    label: Label
+    concept: Concept
 
 
-@cache
-def _labels() -> dict[frozenset[str], list[Match]]:
+class _Index(NamedTuple):
+    entries: dict[str, list[_Entry]]  # by their rarest words
+    vocabulary: Words
+
+
+@lru_cache(maxsize=8)
+def _index(known: Ontology, imported: bool) -> _Index:
+    concepts = [each for each in known.concepts.values() if each.measured]
+    entries = [
+        _Entry(words, label, concept)
+        for concept in concepts
+        for label in (*concept.labels, Label(concept.standard_name))
+        if label.imported == imported and (words := label_words(label.text))
+    ]
+    counts = Counter(word for entry in entries for word in entry.words)
     table = defaultdict(list)
-    for concept in ontology().concepts.values():
-        for labels, hidden, downwards in (
-            ((*concept.labels, concept.standard_name), False, False),
-            (concept.hidden_labels, True, False),
-            (concept.depth_labels, False, True),
-        ):
-            for words in {_words(label) for label in labels if label and concept.unit}:
-                table[words].append(Match(concept, hidden, downwards))
-    return dict(table)
+    for entry in entries:
+        table[min(entry.words, key=counts.__getitem__)].append(entry)
+    others = (word for each in concepts for word in _words(*each.context_words, *each.qualifiers))
+    return _Index(dict(table), frozenset((*counts, *others)))
 
 
-def unit_in_name(name: str) -> str:
-    """The unit that a name ends in or has in brackets, as in "Discharge, cubic feet per second"."""
-    parts = (part.strip() for match in _BRACKETED.findall(name) for part in match)
-    return next((part for part in parts if _is_unit(part)), "")
+@lru_cache(maxsize=1024)
+def _words(*texts: str) -> Words:
+    return label_words(" ".join(texts))
 
 
-def _is_unit(part: str) -> bool:
-    # "(min)", "(day)" and "(A)" are a statistic, a period and a sensor more often than they are units.
-    return bool(udunits(part)) and udunits(part) not in ("1", "min", "h", "d", "s") and (len(part) > 1 or part in "m%")
+def _with_water(words: Words) -> Words:
+    return words | {"water"} if words & _WATERS else words
+
+
+def fits(concept: Concept, unit: str) -> bool:
+    """Whether the concept is ever given in the unit, which is as `evidence` spells it."""
+    if concept.imported or unit in concept.other_units or same_dimension(unit, concept.unit):
+        return True
+    # Percent is not ppm, and millimetres a day are an amount where millimetres an hour are an intensity.
+    others = (each for each in concept.other_units if dimension(each) and ("d-1" in unit or "d-1" not in each))
+    return any(same_dimension(unit, each) for each in others)
 
 
 @lru_cache(maxsize=16384)
-def match(name: str, unit: str = "", medium: str = "") -> Match | None:
-    """`unit` is in UDUNITS spelling, or empty where it is unknown."""
-    bare = _BRACKETED.sub(lambda found: "" if _is_unit("".join(found.groups("")).strip()) else found[0], name)
-    bare = " ".join(word for word in bare.split() if not (unit and len(word) > 1 and udunits(word) == unit))
-    medium = "" if fold(medium) in _NOT_A_MEDIUM else fold(medium)
-    candidates = [
-        each
-        for each in _labels().get(_words(bare), ())
-        if (not unit or conversion(unit, each.concept.unit))
-        and (not medium or medium in each.concept.media)
-        and (not each.hidden or unit or medium)
-    ]
-    candidates = [each for each in candidates if not each.hidden] or candidates
-    return candidates[0] if len({each.concept.uri for each in candidates}) == 1 else None
+def match(name: str, unit: str = "", medium: str = "", known: Ontology | None = None) -> Match | None:
+    """`unit` may be spelled in any way. Imported labels count only for names that no shipped label explains."""
+    parts = taken_apart(name, evidence(unit))
+    if fold(medium) in _NOT_A_MEDIUM:
+        medium = "groundwater" if parts.references.downwards or split(plain_text(unit)).downwards else ""
+    readings = list(_readings(parts, _words(medium), _index(ontology(), False)))
+    if not readings and known and known is not ontology():
+        readings = list(_readings(parts, _words(medium), _index(known, True)))
+    fitting = [each for each in readings if each.fits]
+    best = [each.match for each in fitting if each.rank == max(other.rank for other in fitting)]
+    return best[0] if len(best) == 1 else None
+
+
+class _Reading(NamedTuple):
+    match: Match
+    fits: bool  # with the unit and the medium
+    rank: tuple[int, int, bool]
+
+
+def _readings(name: Name, medium: Words, index: _Index) -> Iterator[_Reading]:
+    """One for each concept that accounts for the whole name."""
+    words = name_words(name.text, index.vocabulary)
+    # A label may lean on the medium ("Temperature" in air) or ask for a unit ("P" in mm).
+    at_hand = _with_water(words | medium) | {word.rstrip("0123456789-").lower() for word in name.unit.split()}
+    found = defaultdict(list)
+    for entry in (entry for word in sorted(at_hand) for entry in index.entries.get(word, ())):
+        if entry.words <= (words if entry.label.downwards else at_hand) and entry.words & words:
+            found[entry.concept].append(entry)
+    for concept, entries in found.items():
+        covered = words & {word for entry in entries for word in entry.words}
+        rest = {word for word in words - covered if not is_neutral(word)} - _words(*concept.context_words)
+        if not rest <= _words(*concept.qualifiers, *_ALWAYS_QUALIFIERS):
+            continue
+        plain = any(entry.label.reach > Reach.WITH_EVIDENCE for entry in entries)
+        in_medium = not medium or concept.imported or any(medium <= _with_water(_words(m)) for m in concept.media)
+        in_unit = fits(concept, name.unit) if name.unit else plain or bool(medium)
+        numbers = sorted(word for word in words - covered if word.isdigit())
+        match = _match(concept, entries, name, rest, numbers)
+        yield _Reading(match, in_medium and in_unit, (len(covered), -len(rest), plain))
+
+
+def _match(concept: Concept, entries: list[_Entry], name: Name, qualifiers: set[str], numbers: list[str]) -> Match:
+    bases = [part for entry in entries for part in entry.label.basis.split("; ")]
+    bases += (_SPECIES.get(word, word) for word in qualifiers)
+    bases += (text for qualifier, text in name.details.items() if qualifier in concept.qualifiers)
+    if concept.media == ("soil",):
+        bases += (f"at {number}" for number in numbers)  # a depth or a layer
+    species = next((each for each in bases if each in _SPECIES.values()), "")
+    downwards = any(entry.label.downwards for entry in entries) and not name.references.downwards
+    return Match(
+        concept,
+        distinct((*name.references.datums, DEPTH if downwards else "")),
+        distinct((*name.references.bases, *sorted(each for each in bases if each != species))),
+        species,
+    )
