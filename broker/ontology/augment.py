@@ -14,7 +14,7 @@ from broker.ontology.model import Concept, Ontology
 from broker.ontology.names import unit_in_name
 from broker.ontology.overrides import chosen_concept
 from broker.ontology.references import DEPTH, Split, split
-from broker.ontology.spelling import evidence, plain_text, udunits
+from broker.ontology.spelling import evidence, is_dash, plain_text, udunits
 from broker.ontology.subjects import subjects
 from broker.ontology.units import conversion, same_dimension
 
@@ -74,6 +74,8 @@ def _augmented(variable: Variable, forced_unit: str, default_unit: str, override
     names = distinct((variable.name or variable.code, before.standard_name))
     found = next(filter(None, (match(name, shown, medium, known) for name in names)), None)
     concept = chosen_concept(override, known) if override else found and found.concept
+    if is_dash(written) and (not concept or concept.unit or concept.imported):
+        unit = ""  # only beside the likes of pH does a dash surely mean a pure number
     own_datums, own_bases = _parts(variable.datum, before.datum), _parts(variable.basis, before.basis)
     datums, bases = _references(variable, found, in_unit, own_bases)
     added = Augmentation(

@@ -8,6 +8,7 @@ Any other word makes it something else: "sediment discharge" is not discharge.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
 from broker.model.text import distinct, fold
@@ -17,14 +18,14 @@ from broker.ontology.names import Name, taken_apart
 from broker.ontology.references import DEPTH, split
 from broker.ontology.spelling import evidence, plain_text
 from broker.ontology.units import dimension, same_dimension
-from broker.ontology.words import is_neutral, label_words, name_words
+from broker.ontology.words import is_equipment, is_neutral, label_words, name_words
 
 Words = frozenset[str]
 
 _NOT_A_MEDIUM = ("", "unknown", "other", "not relevant", "not applicable")
 _WATERS = frozenset(("river", "reservoir", "sea", "groundwater"))
 _ALWAYS_QUALIFIERS = ("forecast", "simulated")
-_SPECIES = {"nitrogen": "as N", "phosphorus": "as P"}
+_SPECIES = {"nitrogen": "as N", "phosphoru": "as P"}  # as words.py spells them
 
 
 class Match(NamedTuple):
@@ -112,9 +113,16 @@ def _readings(name: Name, medium: Words, index: _Index) -> Iterator[_Reading]:
     for concept, entries in found.items():
         covered = words & {word for entry in entries for word in entry.words}
         rest = {word for word in words - covered if not is_neutral(word)} - _words(*concept.context_words)
+        if any(entry.label.reach and entry.words <= _with_water(words) for entry in entries):
+            rest = {word for word in rest if not is_equipment(word)}
+        if name.references.downwards:
+            rest.discard("depth")
         if not rest <= _words(*concept.qualifiers, *_ALWAYS_QUALIFIERS):
             continue
-        plain = any(entry.label.reach > Reach.WITH_EVIDENCE for entry in entries)
+        # Two abbreviations or vague words that agree are evidence for each other.
+        plain = any(entry.label.reach > Reach.WITH_EVIDENCE for entry in entries) or any(
+            one.words.isdisjoint(other.words) for one, other in combinations(entries, 2)
+        )
         in_medium = not medium or concept.imported or any(medium <= _with_water(_words(m)) for m in concept.media)
         in_unit = fits(concept, name.unit) if name.unit else plain or bool(medium)
         numbers = sorted(word for word in words - covered if word.isdigit())
@@ -128,6 +136,8 @@ def _match(concept: Concept, entries: list[_Entry], name: Name, qualifiers: set[
     bases += (text for qualifier, text in name.details.items() if qualifier in concept.qualifiers)
     if concept.media == ("soil",):
         bases += (f"at {number}" for number in numbers)  # a depth or a layer
+    elif "incubation" in concept.qualifiers:
+        bases += (f"{number} days" for number in numbers)
     species = next((each for each in bases if each in _SPECIES.values()), "")
     downwards = any(entry.label.downwards for entry in entries) and not name.references.downwards
     return Match(

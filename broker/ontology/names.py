@@ -8,19 +8,20 @@ from broker.ontology.spelling import evidence, plain_text, udunits
 from broker.ontology.units import same_dimension
 
 _LONGEST_NAME, _LONGEST_UNIT = 400, 9  # characters; words
-_BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, *(?:in )?([^,]*)$")
+_BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, *(?:in )?([^,(\[]*)$")
 _POSITION = re.compile(
     r"(?<![\d.])(\d+(?:[.,]\d+)?(?: ?(?:-|to) ?\d+(?:[.,]\d+)?)?)[ _-]?(mm|cm|m|met(?:er|re)s?|in|inch(?:es)?|ft|см|м)"
     r"(?![^\W_]|/)(?: (?:depth|deep|height|tiefe|höhe|(?:above|below) (?:the )?(?:ground|surface)))?",
     re.IGNORECASE,
 )
-_DAYS = re.compile(r"(\d+)[ -]?(?:days?|d|jours|d[ií]as|tage)\b", re.IGNORECASE)
 # The temperature that a sample is analysed at, and the optics of a turbidity sensor.
 _METHOD = re.compile(
-    r"(?:\b(?:at|à|a|bei)|@) ?(\d+) ?(?:°|deg(?:rees)?) ?C(?:elsius)?\b|(?<=unfiltered), (?:monochrome|broad band).*",
+    r"(?:\b(?:at|à|a|bei)|@) ?(\d+) ?(?:°|deg(?:rees)?)? ?C(?:elsius)?\b|(?<=unfiltered), (?:monochrome|broad band).*",
     re.IGNORECASE,
 )
-_ISOTOPE = re.compile(r"(?<=[a-z]{3})-(?=\d{2,3}(?:$|,))")
+_ISOTOPE = re.compile(r"(?<=[a-z])-(?=\d{2,3}(?:$|[],)]))")
+# In "Nitrogen, nitrate", the first word is a heading, and does not say what the mass is counted as.
+_HEADING = re.compile(r"^(?:nitrogen|phosphorus), (?=.*(?:nitr[ai]te|ammoni|phosphate|N[OH]\d))", re.IGNORECASE)
 
 
 class Name(NamedTuple):
@@ -44,10 +45,9 @@ def _is_unit(part: str) -> bool:
 
 def taken_apart(name: str, unit: str) -> Name:
     """`unit` is what `evidence` makes of the series' unit."""
-    text = _ISOTOPE.sub("isotope", plain_text(name[:_LONGEST_NAME]))
+    text = _ISOTOPE.sub("isotope", _HEADING.sub("", plain_text(name[:_LONGEST_NAME])))
     details = {
         "position": " ".join(f"at {size} {length.lower()}" for size, length in _POSITION.findall(text)),
-        "days": " ".join(f"{count} days" for count in _DAYS.findall(text)),
         "compensation": " ".join(f"at {each} degC" for each in _METHOD.findall(text) if each not in ("", "25")),
     }
     references = split(_METHOD.sub(" ", _POSITION.sub(" ", text)))
@@ -66,5 +66,5 @@ def taken_apart(name: str, unit: str) -> Name:
 def _states_unit(text: str, unit: str) -> bool:
     said = evidence(text)
     if unit and said:
-        return said == unit or (same_dimension(said, unit) and _is_unit(text))
+        return text.lower() != "ph" and (said == unit or (same_dimension(said, unit) and _is_unit(text)))
     return _is_unit(text)

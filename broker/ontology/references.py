@@ -11,13 +11,14 @@ _ABOVE = (
 )
 _DATUMS = {
     DEPTH: r"(?:below|under) (?:the )?(?:(?:land|ground)(?: surface| level)?|surface)(?: datum)?|b\.?g\.?[ls]|bls"
-    r"|u(?:nter|\.)? ?(?:GOK|Gelände)|(?:onder |- ?)(?:maaiveld|mv)|p\.p\.t|sous le sol|under (?:markytan?|terreng)"
+    r"|u(?:nter|\.)? ?(?:GOK|Gelände)|(?:onder |- ?)(?:maaiveld|mv)|p\.p\.t|sous le sol|under (?:markytan?|terreng|bakken)|bajo el (?:suelo|terreno)"
     r"|dal piano (?:di )?campagna",
     _BELOW_MARK: r"(?:below|from) (?:the )?(?:measuring point|top of casing)|bmp|btoc|u(?:nter|\.)? ?(?:MP|Messpunkt|ROK)",
     "above the ground": r"above (?:the )?(?:land|ground)(?: surface| level)?",
     "NGVD29": r"NGVD ?(?:19)?29",
     "NAVD88": r"NAVD ?(?:19)?88",
     "IGN69": r"(?:NGF[ -]?)?IGN ?69",
+    "NAP": r"NAP|N\.A\.P|Normaal Amsterdams Peil",
     "AOD": r"AOD|ODN|ordnance datum(?: newlyn)?",
     "above the Adriatic": r"(?:ü|ue)\.? ?A(?:dria)?",
     "Baltic system": r"БСВ?",
@@ -29,7 +30,7 @@ _DATUMS = {
     "": r"(?:above )?ga[u]?ge (?:datum|zero)|above datum|ASD|PNP|Pegelnull(?:punkt)?|над нул[её]м поста",
     **{
         name.replace(" ?", ""): name
-        for name in "NHN|NN|NAP|NGF|TAW|DNG|AHD|MLLW|MLW|MHHW|MHW|N60|N43|N2000|NN ?2000|NN ?1954|RH ?2000|RH ?70"
+        for name in "NHN|NN|NGF|TAW|DNG|AHD|MLLW|MLW|MHHW|MHW|N60|N43|N2000|NN ?2000|NN ?1954|RH ?2000|RH ?70"
         "|DVR ?90|CGVD ?28|CGVD ?2013|IGLD|EVRF ?2007".split("|")
     },
 }
@@ -39,9 +40,7 @@ _DATUM = re.compile(
     re.IGNORECASE,
 )
 _OTHER_DATUM = re.compile(r"\babove ([^,()]*\bdatum\b[^,()]*)(?:\([^()]*\))?", re.IGNORECASE)
-_SPECIES = {
-    each.lower(): each for each in "N P C S NO3 NO2 NH4 NH3 PO4 P2O5 SO4 CaCO3 HCO3 CaO SiO2 Si Pt".split()
-} | {
+_SPECIES = {each.lower(): each for each in "N P C S NO3 NO2 NH4 NH3 PO4 P2O5 SO4 CaCO3 HCO3 CaO SiO2 Si Pt".split()} | {
     "nitrogen": "N",
     "phosphorus": "P",
     "nitrate": "NO3",

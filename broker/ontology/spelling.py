@@ -78,7 +78,7 @@ _NAMES = {
     "degree": "deg degree degre grado gradi grad grau graden grader градус градусы 度",
     "rad": "rad radian",
     "Pa": "pa pascal",
-    "hPa": "hpa hectopascal hektopascal гпа 百帕",
+    "hPa": "hpa hp hectopascal hektopascal гпа 百帕",
     "kPa": "kpa kilopascal",
     "mbar": "mb mbar millibar milibar мбар",
     "cbar": "cbar centibar",
@@ -127,13 +127,14 @@ _WHOLE = {
 _REWRITES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
+        (r" ?\(\d+ ?- ?\d+\)$|\((?=\w+\)\^?\d)|(?<=\w)\)(?=\^?\d)", ""),  # a range of values; (hm)^3
         (r"^\((.*)\)$|^\[([^\[\]]*)\]$", r"\1\2"),
         # Conductance is given at 25 degrees unless a name says otherwise. The brackets are UCUM's.
         (r"\s*(?:@|\bat|\bà|\bbei) ?25 ?(?:°|deg(?:rees)?)? ?(?:C|Celsius)?$|\[|_i\]|\]|\.$", ""),
         (r"(%|\bpercent) ?(?:of )?(?:sat\w*|rh|rf|hr|vol|v/v|vwc|full)$|^(?:vol\.?[ -]?|per ?)(?:%|cent)$", "%"),
         (r"^parts? per (?:thousand|mille)$|^per mille?$|^0/00$", "‰"),
         (r"^parts? per million$", "ppm"),
-        (r"^(?:deg(?:rees?)?|°) ?(?:true|(?:clockwise )?from (?:true )?north)$", "degree"),
+        (r"^(?:deg(?:rees?)?|°) ?(?:N|true|(?:clockwise )?from (?:true )?north)$", "degree"),
         (r"(?:°|\bdeg(?:rees?)?|\bgra(?:dos?|us?|di|den|der|d)|\bdegrés?|\bград)[ _.]*(?=[CFKС])|^o(?=C$)", "deg "),
         (r"\bdeg С$", "degC"),
         (r"\bdeg (\w)\b", r"deg\1"),
@@ -149,9 +150,14 @@ _REWRITES = [
         (r"^mc(?=/s)", "m3"),
         (r" (?:per|por|par|pro|al|pr|na|в) |每", "/"),
         (r"/ ?24 ?h(?:rs?|ours?)?$", "/d"),
-        (r"^(?:millions?(?: of| de)?|millones de|mill?\.?|mio\.?|milj\.?|mln\.?|млн\.?) +|^百万", "1e6 "),
+        (
+            r"^(?:millions?(?: of| de)?|mill?[ij]on(?:er|en|i|es)(?: d[ei])?|milhões de|mill?\.?|mio\.?|milj\.?|mln\.?|млн\.?) +|^百万",
+            "1e6 ",
+        ),
         (r"^(?:thousands?(?: of)?|тыс\.?) +", "1e3 "),
         (r"^10(?:\^|\*\*|(?=-))(-?\d)[ *]*", r"1e\1 "),
+        (r"^kt(?=/)", "1e3 t"),  # alone, it may be knots
+        (r"^1/1(0+) +(.*)|^([^\d].*)/1(0+)$", lambda it: f"1e-{len(it[1] or it[4])} {it[2] or it[3]}"),
         (r"^1(0+) +", lambda found: f"1e{len(found[1])} "),
         (r"^0[.,](0*)1(?: +|$)", lambda found: f"1e-{len(found[1]) + 1} "),
         (r"\^|\*\*", ""),
@@ -160,7 +166,8 @@ _REWRITES = [
 _FACTOR = re.compile(r"([^\W\d]+|[%‰°])([+-]?[1-4])?")
 _POWER_OF_TEN = re.compile(r"1e-?[1-9]")
 _PURE_NUMBER = re.compile(
-    r"1|dimensionless|unitless|fraction|(?:(?:unit[ée]s?|unidades?(?: de)?|u\.?) ?)?ph(?:[ _]units?)?|(?:std|standard) units?",
+    r"1|--?|\[-\]|dimensionless|unitless|adimensional|sans unité|fraction|v/v|psu|pss(?:-?78)?|practical salinity units?"
+    r"|(?:(?:unit[ée]s?|unidades?(?: de)?|u\.?) ?)?ph(?:[ _]units?)?|(?:std|standard) units?",
     re.IGNORECASE,
 )
 # Spellings that give no certain factor, but do say what is measured.
@@ -168,7 +175,6 @@ _HINTS = [
     (re.compile(pattern, re.IGNORECASE), hint)
     for pattern, hint in (
         (r"[fnj]tu|ntru|fn[rm]?u|fau|unt|nfu|ute|te/?f|емф|(?:nephelometric|formazin|jackson) .*units?", "NTU"),
-        (r"psu|pss(?:-?78)?|practical salinity units?", "PSU"),
         (r"ppt", "ppt"),  # per thousand, or per trillion
         (r"(?:cfu|mpn|ufc|nmp|kbe|col\w*|n|#) ?/ ?100 ?ml", "CFU"),
         (r"pcu|hazen|platinum.cobalt units", "PCU"),
@@ -233,6 +239,11 @@ def _factor(word: str) -> tuple[str, int] | None:
     return symbol, power
 
 
+def is_dash(written: str) -> bool:
+    """It stands for a pure number, but also for a unit that nobody filled in."""
+    return written.strip("[] ") in ("-", "--")
+
+
 def is_number(symbol: str) -> bool:
     return symbol[0].isdigit()
 
@@ -247,5 +258,6 @@ def udunits(written: str) -> str:
 @lru_cache(maxsize=16384)
 def evidence(written: str) -> str:
     """What a unit says of the quantity: itself, a unit of its dimension, or the name of a scale such as NTU."""
-    text = plain_text(written)
+    if is_dash(text := plain_text(written)):
+        return ""
     return udunits(written) or next((hint for pattern, hint in _HINTS if pattern.fullmatch(text)), "")

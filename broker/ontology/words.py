@@ -4,13 +4,16 @@ import re
 from collections.abc import Container
 from functools import cache, lru_cache
 from importlib.resources import files
+from string import ascii_lowercase
 
 from broker.model.text import fold
 
-_SMALL, _NEUTRAL = "(small)", "(neutral)"
+_SMALL, _NEUTRAL, _EQUIPMENT = _CLASSES = "(small)", "(neutral)", "(equipment)"
 _LONGEST_ENDING, _LONGEST_COMPOUND = 3, 40  # letters
-_PERIOD = re.compile(r"\d+(min|mn|m|h|hr|d|hour|day)?|pt?\d+[mhd]")
-_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[^\W\d]{3})(?=\d)|(?<=\d)(?=[A-Z])")
+_PERIOD = re.compile(r"\d+(min|mn|m|h|hr|d|hour|day)?|pt?\d+[mhd]|\d+(z|am|pm)")
+_CAMEL_CASE = re.compile(
+    r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?:(?<=[a-z]{3})|(?<=[A-Z]{3}))(?=\d)|(?<=\d)(?=[A-Y])"
+)
 _SCRIPT_CHANGE = re.compile(r"(?<=[\u3400-\u9fff])(?=[0-9A-Z])|(?<=[0-9A-Za-z])(?=[\u3400-\u9fff])")
 _TWO_WORDS = re.compile(r"\b(ground) (?=water)|\b(water) (?=course)|\b(long|short) (?=wave)")
 # Umlauts and å as ASCII writes them, the Arabic article, and a plural.
@@ -28,7 +31,7 @@ def _meanings() -> dict[str, tuple[str, ...]]:
     for line in (files(__package__) / "words.txt").read_text(encoding="utf-8").splitlines():
         if line and not line.startswith("#"):
             head, _, words = line.partition(": ")
-            meaning = (head,) if head in (_SMALL, _NEUTRAL) else tuple(_spelled(head))
+            meaning = (head,) if head in _CLASSES else tuple(_spelled(head))
             table |= {each: (each,) for each in meaning}
             table |= {"".join(_spelled(word)) + "*" * word.endswith("*"): meaning for word in words.split()}
     return table
@@ -43,12 +46,17 @@ def _meaning(word: str) -> tuple[str, ...]:
 
 
 def _canonical(word: str) -> tuple[str, ...]:
-    return (word,) if _meaning(word) in ((), (_SMALL,), (_NEUTRAL,)) else _meaning(word)
+    meaning = _meaning(word)
+    return meaning if meaning and meaning[0] not in _CLASSES else (word,)
 
 
 def is_neutral(word: str) -> bool:
     """Whether a name means the same concept without it."""
     return word == "total" or _meaning(word) in ((_SMALL,), (_NEUTRAL,)) or bool(_PERIOD.fullmatch(word))
+
+
+def is_equipment(word: str) -> bool:
+    return _meaning(word) == (_EQUIPMENT,)
 
 
 def label_words(label: str) -> frozenset[str]:
@@ -74,7 +82,13 @@ def name_words(name: str, vocabulary: Container[str]) -> frozenset[str]:
         ways = [(head, *rest) for cut, head in heads if parts(head) == (head,) and (rest := parts(word[cut:]))]
         return min(ways, key=lambda way: (len(way), way), default=())
 
-    tokens = re.findall(r"[^\W_]+", _SCRIPT_CHANGE.sub(" ", name))
+    def mended(word: str) -> tuple[str]:
+        """A long word with one more letter at its end, or a very long one that lacks a letter."""
+        lengthened = (word[:at] + letter + word[at:] for at in range(1, len(word) + 1) for letter in ascii_lowercase)
+        guesses = (word[:-1], *lengthened) if 10 <= len(word) <= 20 else (word[:-1],) if len(word) > 6 else ()
+        return (next((each for each in guesses if each in vocabulary), word),) if word.isalpha() else (word,)
+
+    tokens = re.findall(r"[^\W_]+", _SCRIPT_CHANGE.sub(" ", re.sub("pH(?![a-z])", " ph ", name)))
     spaced = " ".join(each if all(map(known, _spelled(each))) else _CAMEL_CASE.sub(" ", each) for each in tokens)
-    words = (part for word in _spelled(spaced) for part in ((word,) if known(word) else parts(word) or (word,)))
+    words = (part for word in _spelled(spaced) for part in ((word,) if known(word) else parts(word) or mended(word)))
     return frozenset(each for word in words for each in _canonical(word))
