@@ -51,7 +51,7 @@ def taken_apart(name: str, unit: str) -> Name:
         "compensation": " ".join(f"at {each} degC" for each in _METHOD.findall(text) if each not in ("", "25")),
     }
     references = split(_METHOD.sub(" ", _POSITION.sub(" ", text)))
-    kept = []
+    kept: list[str] = []
     for part in re.split(r"[,;:()\[\]]", references.rest):
         words = part.replace("_", " ").split()
         # The longest unit that the part ends in. The first word of a name is never one.

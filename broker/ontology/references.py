@@ -11,9 +11,11 @@ _ABOVE = (
 )
 _DATUMS = {
     DEPTH: r"(?:below|under) (?:the )?(?:(?:land|ground)(?: surface| level)?|surface)(?: datum)?|b\.?g\.?[ls]|bls"
-    r"|u(?:nter|\.)? ?(?:GOK|Gelände)|(?:onder |- ?)(?:maaiveld|mv)|p\.p\.t|sous le sol|under (?:markytan?|terreng|bakken)|bajo el (?:suelo|terreno)"
+    r"|u(?:nter|\.)? ?(?:GOK|Gelände)|(?:onder |- ?)(?:maaiveld|mv)|p\.p\.t|sous le sol"
+    r"|under (?:markytan?|terreng|bakken)|bajo el (?:suelo|terreno)"
     r"|dal piano (?:di )?campagna",
-    _BELOW_MARK: r"(?:below|from) (?:the )?(?:measuring point|top of casing)|bmp|btoc|u(?:nter|\.)? ?(?:MP|Messpunkt|ROK)",
+    _BELOW_MARK: r"(?:below|from) (?:the )?(?:measuring point|top of casing)|bmp|btoc"
+    r"|u(?:nter|\.)? ?(?:MP|Messpunkt|ROK)",
     "above the ground": r"above (?:the )?(?:land|ground)(?: surface| level)?",
     "NGVD29": r"NGVD ?(?:19)?29",
     "NAVD88": r"NAVD ?(?:19)?88",
@@ -36,7 +38,8 @@ _DATUMS = {
 }
 _DATUM = re.compile(
     # The metre may be joined to it, as in mNAP and moh.
-    rf"(?:{_ABOVE}|(?<![^\W_])|(?<=\bm)|(?<=\bcm))(?:{'|'.join(f'({each})' for each in _DATUMS.values())})(?![^\W_])\.?\+?",
+    rf"(?:{_ABOVE}|(?<![^\W_])|(?<=\bm)|(?<=\bcm))"
+    rf"(?:{'|'.join(f'({each})' for each in _DATUMS.values())})(?![^\W_])\.?\+?",
     re.IGNORECASE,
 )
 _OTHER_DATUM = re.compile(r"\babove ([^,()]*\bdatum\b[^,()]*)(?:\([^()]*\))?", re.IGNORECASE)

@@ -76,7 +76,7 @@ def imported_concepts(graph: rdflib.Graph) -> list[Concept]:
         labels += [Label(text, Reach.WITH_EVIDENCE, imported=True) for text in _texts(graph, node, SKOS.hiddenLabel)]
         return Concept(
             uri=str(node),
-            name=preferred.get("en") or preferred.get("") or next(iter(texts), str(node)),
+            name=preferred.get("en") or preferred.get("") or (*texts, str(node))[0],
             preferred=preferred,
             labels=tuple(labels),
             broader=distinct((*_texts(graph, node, SKOS.broader), *inverse[node, SKOS.broader])),

@@ -150,8 +150,9 @@ _REWRITES = [
         (r"^mc(?=/s)", "m3"),
         (r" (?:per|por|par|pro|al|pr|na|в) |每", "/"),
         (r"/ ?24 ?h(?:rs?|ours?)?$", "/d"),
+        (r"^(?:millions?(?: of| de)?|mill?[ij]on(?:er|en|i|es)(?: d[ei])?|milhões de) +", "1e6 "),
         (
-            r"^(?:millions?(?: of| de)?|mill?[ij]on(?:er|en|i|es)(?: d[ei])?|milhões de|mill?\.?|mio\.?|milj\.?|mln\.?|млн\.?) +|^百万",
+            r"^(?:mill?\.?|mio\.?|milj\.?|mln\.?|млн\.?) +|^百万",
             "1e6 ",
         ),
         (r"^(?:thousands?(?: of)?|тыс\.?) +", "1e3 "),
@@ -166,8 +167,9 @@ _REWRITES = [
 _FACTOR = re.compile(r"([^\W\d]+|[%‰°])([+-]?[1-4])?")
 _POWER_OF_TEN = re.compile(r"1e-?[1-9]")
 _PURE_NUMBER = re.compile(
-    r"1|--?|\[-\]|dimensionless|unitless|adimensional|sans unité|fraction|v/v|psu|pss(?:-?78)?|practical salinity units?"
-    r"|(?:(?:unit[ée]s?|unidades?(?: de)?|u\.?) ?)?ph(?:[ _]units?)?|(?:std|standard) units?",
+    r"1|--?|\[-\]|dimensionless|unitless|adimensional|sans unité|fraction|v/v|psu|pss(?:-?78)?"
+    r"|practical salinity units?|(?:(?:unit[ée]s?|unidades?(?: de)?|u\.?) ?)?ph(?:[ _]units?)?"
+    r"|(?:std|standard) units?",
     re.IGNORECASE,
 )
 # Spellings that give no certain factor, but do say what is measured.
@@ -210,7 +212,7 @@ def factors(written: str) -> Factors | None:
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
     shouted = text.isupper()
-    found = []
+    found: list[tuple[str, int]] = []
     for index, part in enumerate(_WHOLE.get(text.lower(), text).split("/")):
         words = re.split(r"[\s.*·]+", part.strip())
         if index and len(words) > 1:
