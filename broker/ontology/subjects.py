@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import zip_longest
 from typing import NamedTuple
 
+from broker.model.errors import UsageError
 from broker.model.record import Record
 from broker.model.text import distinct, folded_words
 from broker.ontology.concepts import ontology
 from broker.ontology.model import Concept, Ontology, Reach
 
-MOST_WORDS = 200  # in a request to a remote catalogue
+MOST_WORDS = 900  # SQLite, under pycsw, refuses an expression of 1,000 alternatives
 _CHINESE = re.compile("[\u3400-\u9fff]+")
 
 
@@ -81,10 +81,9 @@ def subjects(record: Record, known: Ontology | None = None) -> tuple[str, ...]:
 
 
 def words_for(uris: Iterable[str], known: Ontology | None = None) -> list[str]:
-    """What to ask a catalogue that has no concepts. Where that is too much, each concept keeps its first labels."""
+    """What to ask a catalogue that has no concepts."""
     concepts = (known or ontology()).concepts
-    in_turn = zip_longest(*(_telling(concepts[uri]) for uri in uris if uri in concepts), fillvalue="")
-    labels = distinct(label.lower() for turn in in_turn for label in turn)
+    labels = distinct(label.lower() for uri in uris if uri in concepts for label in _telling(concepts[uri]))
     offered = set(labels)
 
     def shortest_within(label: str) -> str:
@@ -93,4 +92,7 @@ def words_for(uris: Iterable[str], known: Ontology | None = None) -> list[str]:
         runs = (words[at : at + size] for size in range(1, len(words) + 1) for at in range(len(words) - size + 1))
         return next(phrase for phrase in map(" ".join, runs) if phrase in offered)
 
-    return list(distinct(map(shortest_within, labels))[:MOST_WORDS])
+    words = distinct(map(shortest_within, labels))
+    if len(words) > MOST_WORDS:  # leaving some out would lose records without saying so
+        raise UsageError(f"the concept has {len(words):,} names, too many to ask a catalogue for; take a narrower one")
+    return list(words)

@@ -1,10 +1,11 @@
 import pytest
 
+from broker.model.errors import UsageError
 from broker.model.query import Text, leaves
 from broker.model.record import Kind, Record
 from broker.ontology.concepts import ontology
 from broker.ontology.expansion import added_concepts, expand
-from broker.ontology.subjects import MOST_WORDS, subjects, words_for
+from broker.ontology.subjects import subjects, words_for
 
 
 @pytest.mark.parametrize(
@@ -46,8 +47,9 @@ def test_prose_is_tagged_only_by_telling_labels(fields, names):
     assert [ontology().concepts[uri].name for uri in subjects(Record(kind=Kind.METADATA, **fields))] == names
 
 
-def test_a_remote_catalogue_is_asked_a_bounded_list_that_covers_every_concept():
+def test_a_remote_catalogue_is_asked_for_every_name_or_not_at_all():
     words = words_for(each.uri for each in ontology().named("water quality"))
-    assert len(words) == MOST_WORDS
-    assert {"turbidity", "nitrate", "water temperature"} <= set(words)
+    assert {"turbidity", "nitrate", "wassertemperatur"} <= set(words)
     assert "nitrate plus nitrite" not in words
+    with pytest.raises(UsageError, match="narrower"):
+        words_for(ontology().concepts)
