@@ -119,6 +119,8 @@ def _readings(name: Name, medium: Words, index: _Index) -> Iterator[_Reading]:
             rest.discard("depth")
         if not rest <= _words(*concept.qualifiers, *_ALWAYS_QUALIFIERS):
             continue
+        if any(phrase in fold(name.text) for phrase in concept.false_friends):
+            continue
         # Two abbreviations or vague words that agree are evidence for each other.
         plain = any(entry.label.reach > Reach.WITH_EVIDENCE for entry in entries) or any(
             one.words.isdisjoint(other.words) for one, other in combinations(entries, 2)

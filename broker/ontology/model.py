@@ -54,6 +54,7 @@ class Concept(Struct, frozen=True, omit_defaults=True):
     media: tuple[str, ...] = ()
     context_words: tuple[str, ...] = ()  # that add nothing in its names
     qualifiers: tuple[str, ...] = ()  # words that make a basis
+    false_friends: tuple[str, ...] = ()  # phrases that make a name something else
     standard_name: str = ""
     usgs_codes: tuple[str, ...] = ()
 

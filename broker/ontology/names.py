@@ -10,7 +10,8 @@ from broker.ontology.units import same_dimension
 _LONGEST_NAME, _LONGEST_UNIT = 400, 9  # characters; words
 _BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, *(?:in )?([^,(\[]*)$")
 _POSITION = re.compile(
-    r"(?<![\d.])(\d+(?:[.,]\d+)?(?: ?(?:-|to) ?\d+(?:[.,]\d+)?)?)[ _-]?(mm|cm|m|met(?:er|re)s?|in|inch(?:es)?|ft|см|м)"
+    r"(?<![\d.])(\d+(?:[.,]\d+)?(?: ?(?:-|to) ?\d+(?:[.,]\d+)?)?)[ _-]?"
+    r"(mm|cm|m|met(?:er|re)s?|in|inch(?:es)?|ft|см|м|hPa)"
     r"(?![^\W_]|/)(?: (?:depth|deep|height|tiefe|höhe|(?:above|below) (?:the )?(?:ground|surface)))?",
     re.IGNORECASE,
 )
@@ -40,6 +41,8 @@ def unit_in_name(name: str) -> str:
 def _is_unit(part: str) -> bool:
     # "(min)", "(day)", "(A)" and "dam" are a statistic, a period, a sensor and a wall more often than they are units.
     unit = evidence(part)
+    if part[:1].isdigit() and any(same_dimension(unit, each) for each in ("m", "s")):
+        return False  # "(10 m)" is a height, and "(10 min)" a period
     return unit not in ("", "1", "min", "h", "d", "s", "dam", "rad", "ppt") and (len(part) > 1 or part in "m%")
 
 

@@ -52,6 +52,7 @@ def shipped_concepts(graph: rdflib.Graph) -> list[Concept]:
             media=_texts(graph, node, _OURS.medium),
             context_words=inherited(node, _OURS.contextWord),
             qualifiers=inherited(node, _OURS.qualifier),
+            false_friends=_texts(graph, node, _OURS.falseFriend),
             standard_name="".join(_texts(graph, node, _OURS.standardName)),
             usgs_codes=_texts(graph, node, _OURS.usgsCode),
         )

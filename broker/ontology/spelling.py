@@ -49,7 +49,7 @@ _NAMES = {
     "mile": "mi mile",
     "hectare": "ha hectare",
     "acre": "ac acre",
-    "L": "l liter litre litro litri litr lt л 升 لتر",
+    "L": "l liter litre litro litri litr л 升 لتر",
     "mL": "milliliter millilitre",
     "ML": "megaliter megalitre",
     "gallon": "gal gallon",
@@ -147,7 +147,9 @@ _REWRITES = [
         (r"\b(?:square|sq\.?) (\w+)|平方(\w+)", r"\1\g<2>2"),
         (r" (?:c[uú]bic[oi]s?|cubes?|cubi)\b", "3"),
         (r" (?:cuadrados?|quadrados?|carrés?)\b", "2"),
+        (r"^million gallons?", "Mgal"),
         (r"^mc(?=/s)", "m3"),
+        (r"^lts?(?=/)", "L"),
         (r" (?:per|por|par|pro|al|pr|na|в) |每", "/"),
         (r"/ ?24 ?h(?:rs?|ours?)?$", "/d"),
         (r"^(?:millions?(?: of| de)?|mill?[ij]on(?:er|en|i|es)(?: d[ei])?|milhões de) +", "1e6 "),
@@ -224,6 +226,8 @@ def factors(written: str) -> Factors | None:
                 found.append((factor[0], -factor[1] if index else factor[1]))
             else:
                 return None
+    if any(is_number(symbol) and (at or power != 1) for at, (symbol, power) in enumerate(found)):
+        return None
     above = [symbol for symbol, power in found if power > 0 and not is_number(symbol)]
     if len(found) > 1 and (len(above) != 1 or {"degC", "degF"} & {symbol for symbol, _ in found}):
         return None  # "m A" is no product of units

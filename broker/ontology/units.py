@@ -61,7 +61,7 @@ def _unit(spelled: str) -> tuple[float, Any]:
     for symbol, power in found:
         powers[symbol] += 0 if is_number(symbol) else power
     unit = registry.Unit(registry.UnitsContainer({symbol: power for symbol, power in powers.items() if power}))
-    return math.prod(float(symbol) ** power for symbol, power in found if is_number(symbol)), unit
+    return math.prod(float(symbol) for symbol, _ in found if is_number(symbol)), unit
 
 
 @lru_cache(maxsize=4096)

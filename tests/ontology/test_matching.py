@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from broker.model.errors import UsageError
@@ -8,8 +10,11 @@ from broker.ontology.augment import augment, augment_variable
 from broker.ontology.concepts import ontology
 from broker.ontology.matching import match
 from broker.ontology.overrides import check_overrides
+from broker.ontology.spelling import udunits
 from broker.ontology.units import conversion
 from tests.ontology.support import variable, vocabulary
+
+FRAGMENTS = "m|mg|l|s|3|-1|/| |(|)|,|10|0.1|%|‰|°C|NN|as N|level|nitrate|流量".split("|")
 
 
 def concept(name, unit="", medium=""):
@@ -51,6 +56,8 @@ def concept(name, unit="", medium=""):
         ("Discharge", "tons/day", "", None),
         ("Sensor height", "m", "", None),
         ("Logger temperature", "degC", "Air", None),
+        ("Rain gauge height", "m", "", None),
+        ("Dam height", "m", "", None),
         ("Flood stage", "ft", "", None),
         ("Water level change", "m", "", None),
         ("Q95", "m3/s", "", None),
@@ -86,6 +93,28 @@ def test_what_sets_a_series_apart_becomes_its_datum_or_basis(name, unit, datum, 
     found = variable(name, unit)
     assert found.concept
     assert (found.datum, found.basis) == (datum, basis)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "unit"),
+    [
+        ("Rain, hourly (mm)", "", "mm"),
+        ("Wind speed (10 m)", "", ""),
+        ("Soil water (10 cm)", "mm", "mm"),
+        ("Sediment discharge, short tons per day", "tons/day", "short_ton d-1"),
+        ("Relative humidity", "-", ""),
+        ("pH", "-", "1"),
+    ],
+)
+def test_a_name_settles_the_unit_only_where_that_is_certain(name, written, unit):
+    assert variable(name, written).unit == unit
+
+
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=6).map("".join))
+def test_any_text_gives_a_unit_that_reads_as_itself_and_a_stable_variable(text):
+    found = variable(text, text)
+    assert udunits(found.unit) == found.unit
+    assert augment_variable(found, ReadOptions()) == found
 
 
 def test_every_preferred_label_matches_its_own_concept():
