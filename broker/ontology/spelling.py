@@ -147,11 +147,11 @@ _REWRITES = [
         (r"\b(?:square|sq\.?) (\w+)|平方(\w+)", r"\1\g<2>2"),
         (r" (?:c[uú]bic[oi]s?|cubes?|cubi)\b", "3"),
         (r" (?:cuadrados?|quadrados?|carrés?)\b", "2"),
-        (r"^million gallons?", "Mgal"),
         (r"^mc(?=/s)", "m3"),
         (r"^lts?(?=/)", "L"),
         (r" (?:per|por|par|pro|al|pr|na|в) |每", "/"),
         (r"/ ?24 ?h(?:rs?|ours?)?$", "/d"),
+        (r"^million gallons?", "Mgal"),
         (r"^(?:millions?(?: of| de)?|mill?[ij]on(?:er|en|i|es)(?: d[ei])?|milhões de) +", "1e6 "),
         (
             r"^(?:mill?\.?|mio\.?|milj\.?|mln\.?|млн\.?) +|^百万",
