@@ -16,6 +16,7 @@ from broker.model.record import WIGOS_ID, Entry, Record, Withdrawal
 from broker.model.source import Bookmark
 from broker.model.station_ids import ids_by_code
 from broker.model.time import Period
+from broker.ontology.concepts import Ontology
 
 if TYPE_CHECKING:
     import xarray
@@ -99,6 +100,7 @@ class Accessor(ABC, Generic[Options]):
 class Asking(NamedTuple):
     deadline: float  # on the monotonic clock
     via: tuple[str, ...]  # the brokers that the search has passed, this one last
+    ontology: Ontology
 
 
 class LivePage(NamedTuple):

@@ -18,6 +18,7 @@ from broker.model.errors import Fault, FormatError, ProviderError, UsageError
 from broker.model.fields import Field, Sort
 from broker.model.query import EVERYTHING, NOTHING, Query
 from broker.model.record import Kind
+from broker.ontology.concepts import Ontology
 from broker.ontology.subjects import words_for
 
 _PREFIXES = {
@@ -45,12 +46,14 @@ class CswOptions(CatalogueOptions, frozen=True, kw_only=True):
 class Csw(CatalogueAccessor[CswOptions], LiveAccessor):
     options_type = CswOptions
     _offers_iso: bool | None = None
+    _ontology: Ontology | None = None
 
     @classmethod
     def locate(cls, url: str) -> str:
         return without_parameters(super().locate(url), "service", "request", "version", "acceptversions")
 
     def prepare(self, asking: Asking | None) -> None:
+        self._ontology = asking and asking.ontology
         if self.options.schema:
             self._offers_iso = self.options.schema == "iso"
         elif self._offers_iso is None or not asking:
@@ -119,10 +122,10 @@ class Csw(CatalogueAccessor[CswOptions], LiveAccessor):
         return PROPERTIES if self._offers_iso else CORE_PROPERTIES
 
     def sendable(self, query: Query) -> tuple[Query, bool]:
-        return sendable(q.rewrite(query, _for_metadata), self._properties)
+        return sendable(q.rewrite(query, lambda leaf: _for_metadata(leaf, self._ontology)), self._properties)
 
 
-def _for_metadata(leaf: Query) -> Query:
+def _for_metadata(leaf: Query, known: Ontology | None) -> Query:
     match leaf:
         case q.Is(Field.KIND, values):
             return EVERYTHING if Kind.METADATA in values else NOTHING
@@ -131,5 +134,5 @@ def _for_metadata(leaf: Query) -> Query:
         case q.StationIds():
             return NOTHING
         case q.Is(Field.CONCEPT, uris):
-            return q.any_of(*map(phrase, words_for(uris)))
+            return q.any_of(*map(phrase, words_for(uris, known)))
     return leaf

@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import data, operate, serve, stations
+from broker.cli import data, ontology, operate, serve, stations
 from broker.cli.common import Commands, home_option
 
 
@@ -25,6 +25,7 @@ for command in (
     data.get,
     data.convert,
     stations.station,
+    ontology.ontology,
     operate.view,
     operate.token,
 ):

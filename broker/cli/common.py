@@ -69,6 +69,17 @@ settings_option = click.option(
 )
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def wording_options(command: Any) -> Any:
+    language = click.option("--language", default="", metavar="CODE", help="Name concepts in it, such as fr [en].")
+    vocabulary = click.option(
+        "--vocabulary", default="", metavar="NAME", help="Give their whos, cuahsi, wmo, cf or usgs codes."
+    )
+    return language(vocabulary(command))
+
+
 def chosen_home() -> str | None:
     return click.get_current_context().meta.get("home")
 

@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from broker.cli.common import count, finish, home_option, open_broker, settings_option, table, tell, tell_all
+from broker.cli.common import (
+    count,
+    finish,
+    home_option,
+    json_option,
+    open_broker,
+    settings_option,
+    table,
+    tell,
+    tell_all,
+    wording_options,
+)
+from broker.model.errors import summarise
 
 if TYPE_CHECKING:
     from broker.orchestrator.conversion import Written
@@ -55,7 +67,8 @@ def filter_options(command: Any) -> Any:
 @click.argument("text", nargs=-1)
 @filter_options
 @click.option("--limit", default=20, show_default=True, help="How many records to show.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@wording_options
+@json_option
 @home_option
 def search(text: tuple[str, ...], limit: int, as_json: bool, **filters: Any) -> None:
     """Search the catalogue, in any language."""
@@ -68,20 +81,35 @@ def search(text: tuple[str, ...], limit: int, as_json: bool, **filters: Any) -> 
 
 
 def show(found: "Search") -> None:
-    answer = found.to_json()
+    answer, worded = found.to_json(), found.wording.language or found.wording.vocabulary
     if records := answer["records"]:
         rows = (
             (
                 each["id"],
                 (each["station"] or {}).get("code"),
                 each["title"],
+                *([each["variable"]["label"], each["variable"]["concept"]] if worded else ()),
                 *(each["variable"][name] for name in ("statistic", "step", "unit")),
                 *((each[edge] or "")[:10] for edge in ("start", "end")),
                 None if each["completeness"] is None else f"{each['completeness']:.0%}",
             )
             for each in records
         )
-        table(("ID", "STATION", "TITLE", "STATISTIC", "STEP", "UNIT", "START", "END", "COMPLETE"), rows)
+        table(
+            (
+                "ID",
+                "STATION",
+                "TITLE",
+                *(("CONCEPT", "CODE") if worded else ()),
+                "STATISTIC",
+                "STEP",
+                "UNIT",
+                "START",
+                "END",
+                "COMPLETE",
+            ),
+            rows,
+        )
     sources = ", ".join(f"{source} {number:,}" for source, number in answer["facets"]["source"].items())
     shown = f"{len(records):,} of " if len(records) < answer["total"] else ""
     click.echo(f"{shown}{count(answer['total'], 'record')}" + f" ({sources})" * bool(sources))
@@ -89,7 +117,7 @@ def show(found: "Search") -> None:
         if each["status"] == "answered":
             click.echo(f"Asked live: {each['id']}" + " (its records are left out of the count)" * (not each["counted"]))
     if concepts := answer["concepts"]:
-        click.echo(f"Also searched for: {', '.join(concept['name'] for concept in concepts)}")
+        click.echo(f"Also searched for: {summarise([concept['name'] for concept in concepts], 12)}")
     if not answer["sources"] and not answer["total"]:
         tell("no source is in scope; add one with `hydrobroker source add`")
 

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.common import Exit, count, home_option, open_broker, plain, settings_option, table, tell, tell_all
+from broker.cli.common import (
+    Exit,
+    count,
+    home_option,
+    json_option,
+    open_broker,
+    plain,
+    settings_option,
+    table,
+    tell,
+    tell_all,
+)
 
 if TYPE_CHECKING:
     from broker.model.source import HarvestReport, Source
@@ -44,7 +55,10 @@ def _next_step(source: "Source") -> str:
 @home_option
 def change_source(id: str, settings: dict[str, str]) -> None:
     """Change a source's settings. An empty value takes one away."""
-    click.echo(f"Changed {id}. {_next_step(open_broker().change_source(id, settings))}")
+    changed = open_broker().change_source(id, settings)
+    click.echo(
+        f"Changed {id}. {'Its records are matched anew.' if settings.keys() == {'concept'} else _next_step(changed)}"
+    )
 
 
 @source.command("list")
@@ -69,7 +83,7 @@ def list_sources() -> None:
 
 @source.command("report")
 @click.argument("id")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @home_option
 def show_report(id: str, as_json: bool) -> None:
     """Show the last harvest's report and the feeds that have stopped, to pass on to the provider."""

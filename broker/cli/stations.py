@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.common import finish, home_option, open_broker, table, tell
+from broker.cli.common import finish, home_option, json_option, open_broker, table, tell
 
 if TYPE_CHECKING:
     from broker.orchestrator.links import Gauge, Links
@@ -20,7 +20,7 @@ def station() -> None:
 @station.command()
 @click.argument("code", metavar="[STATION]", required=False)
 @click.option("--view", metavar="ID", help="Stay within this view.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @home_option
 def links(code: str | None, view: str | None, as_json: bool) -> None:
     """Show the stations that are one gauge, and those that may be.

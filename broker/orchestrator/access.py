@@ -90,7 +90,7 @@ def _run(task: Task, accessor: Accessor[Any], supply: Supply) -> Outcome:
     record, wanted = task.record, task.wanted
     try:
         supplied = supply.get(accessor, record, wanted.fetched, refresh=wanted.refresh)
-        pieces = [augmented(piece, accessor.options) for piece in supplied.pieces]
+        pieces = [augmented(piece, accessor.options, task.ontology) for piece in supplied.pieces]
         found = plan(record.kind, wanted).run(pieces, dataclasses.replace(task, ledger=supplied.ledger))
     except BrokerError as error:
         return Outcome(record, error=error)

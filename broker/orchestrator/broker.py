@@ -11,6 +11,7 @@ from broker.model.record import Record
 from broker.orchestrator.home import Home
 from broker.orchestrator.search import Search
 from broker.orchestrator.selection import Filters
+from broker.orchestrator.vocabulary import Wording
 from broker.orchestrator.wanted import OPTIONS, Wanted
 
 if TYPE_CHECKING:
@@ -25,11 +26,18 @@ Ids = str | Record | Iterable[str | Record]
 
 class Broker(Home):
     def search(
-        self, text: str | None = None, *, limit: int | None = None, allow_partial: bool = False, **filters: Any
+        self,
+        text: str | None = None,
+        *,
+        limit: int | None = None,
+        language: str = "",
+        vocabulary: str = "",
+        allow_partial: bool = False,
+        **filters: Any,
     ) -> Search:
         """Records that match the text, in any language unless `literal=True`, and the filters."""
         chosen = Filters.named(text=text, **filters)
-        search = Search(self.gate(chosen.view), chosen, limit, allow_partial)
+        search = Search(self.gate(chosen.view), chosen, limit, allow_partial, Wording(language, vocabulary))
         return whole(search, search.problems, allow_partial)
 
     def get(

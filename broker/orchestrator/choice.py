@@ -50,7 +50,7 @@ def choose(
 
 def _usual_statistics(record: Record, known: Ontology) -> tuple[Statistic, ...]:
     concept = known.concepts.get(record.variable.concept)
-    return (concept_statistic(concept),) if concept else (Statistic.MEAN, Statistic.TOTAL)
+    return (concept_statistic(record.variable, concept),) if concept else (Statistic.MEAN, Statistic.TOTAL)
 
 
 def _merit(record: Record, how: Resampling, period: Period, lesson: Lesson | None) -> tuple[object, ...]:

@@ -12,6 +12,7 @@ from broker.formats.base import as_piece, folder_files, format_for, format_name,
 from broker.model.errors import BrokerError, FormatError, NotFound, Problem, UsageError, summarise, whole
 from broker.model.options import ReadOptions, parse_options
 from broker.model.series import Bundle, TimeSeries
+from broker.ontology.overrides import check_overrides
 from broker.ontology.units import known_unit
 from broker.orchestrator.harmonise import augmented, in_unit, joined
 from broker.orchestrator.wanted import ORIGINAL
@@ -98,6 +99,7 @@ def _read(path: Path, options: ReadOptions) -> Bundle:
 
 
 def _load(path: Path, options: ReadOptions, unit: str | None, output: Path | None = None) -> Bundle:
+    check_overrides(options)
     unit = None if unit in (None, ORIGINAL) else known_unit(unit or "")
     bundle = _join_folder(path, options, output) if path.is_dir() else _read(path, options)
     return replace(bundle, series=[in_unit(series, unit) for series in bundle.series]) if unit else bundle

@@ -8,6 +8,7 @@ from broker.model.errors import Problem, UsageError
 from broker.model.fields import Field, Sort
 from broker.model.query import Query, all_of
 from broker.model.source import Source
+from broker.ontology.concepts import Ontology
 from broker.orchestrator.providers import Providers
 from broker.orchestrator.results import Results
 from broker.registry.catalogue import Catalogue, Cursor
@@ -20,8 +21,11 @@ _AT = "~"  # starts a token that is a position: in the live results or, with an 
 
 
 class Federation:
-    def __init__(self, catalogue: Catalogue, providers: Providers, deadline: float, via: tuple[str, ...]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, providers: Providers, ontology: Ontology, deadline: float, via: tuple[str, ...]
+    ) -> None:
         self._catalogue, self._providers, self._deadline, self._via = catalogue, providers, deadline, via
+        self._ontology = ontology
         self._merges: dict[Hashable, "Merge"] = {}
         self._failed: dict[str, str] = {}  # so that a dead source costs one deadline, however often it is needed
 
@@ -64,7 +68,7 @@ class Federation:
 
         start = offset if order else position or max(offset - page.total, 0)
         stop = start + limit - len(page.records)
-        asking = Asking(time.monotonic() + self._deadline, self._via)
+        asking = Asking(time.monotonic() + self._deadline, self._via, self._ontology)
         merge = self._merge(scope, query, live, tuple(order), resumed=bool(offset or after))
         with merge.lock:
             merge.extend(stop + 1 if limit else 0, asking, self._failed)
@@ -86,7 +90,7 @@ class Federation:
         key = (scope, query, providers, order, self._via)
         merge = self._merges.get(key) or (kept.get(key) if resumed else None)
         if not merge or (key not in self._merges and time.monotonic() - merge.started > _KEPT_SECONDS):
-            feeds = [Feed(provider, scope, query, order) for provider in providers]
+            feeds = [Feed(provider, scope, query, order, self._ontology) for provider in providers]
             merge = Merge(feeds, self._catalogue, all_of(scope, query), order)
         for old in (key, *list(kept)[: 1 - _KEPT_MERGES]):
             kept.pop(old, None)

@@ -13,6 +13,7 @@ from broker.model.fields import Field, Sort
 from broker.model.query import EVERYTHING, NOTHING, Query
 from broker.model.record import Entry, Record, live_id, live_identifier
 from broker.model.text import distinct
+from broker.ontology.concepts import Ontology
 from broker.orchestrator.harvest import prepared
 from broker.orchestrator.providers import Provider
 from broker.registry.embedded.matching import matches
@@ -24,11 +25,11 @@ def _is_wordy(leaf: Query) -> bool:
 
 
 class Feed:
-    def __init__(self, provider: Provider, view: Query, query: Query, order: Sequence[Sort]) -> None:
+    def __init__(self, provider: Provider, view: Query, query: Query, order: Sequence[Sort], known: Ontology) -> None:
         assert isinstance(provider.accessor, LiveAccessor)
         self.source, self.pool = provider.accessor.source, provider.pool
         self._accessor, self._options = provider.accessor, provider.accessor.options
-        self._view, self._query, self._order = view, query, order
+        self._view, self._query, self._order, self._known = view, query, order, known
         self._own_view = q.loosen(view, lambda leaf: (self._here(leaf),) * 2)
         self._asked = q.And((self._own_view, q.rewrite(query, self._here)))
         self.next: int | None = 0  # where the source's own list goes on
@@ -60,7 +61,9 @@ class Feed:
         """`held` tells which identifiers the catalogue's own results already have."""
         now = datetime.now(UTC)
         self.problems += (Problem(self.source, str(each)) for each in page.items if isinstance(each, Problem))
-        found = [prepared(each.record, self._options, now) for each in page.items if isinstance(each, Entry)]
+        found = [
+            prepared(each.record, self._options, now, self._known) for each in page.items if isinstance(each, Entry)
+        ]
         records = [replace(each, id=live_id(self.source, each.public_id), inputs=()) for each in found]
         exact = self._accessor.sendable(self._asked)[1]
         # Where it was sent the whole query, it is believed on words, as it may search text that we do not map.

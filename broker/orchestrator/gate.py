@@ -28,7 +28,7 @@ from broker.model.query import (
 from broker.model.record import Kind, Record
 from broker.model.source import Source
 from broker.model.time import Period
-from broker.ontology.concepts import Ontology, ontology
+from broker.ontology.concepts import Ontology
 from broker.ontology.expansion import expand
 from broker.orchestrator.completeness import Lesson, judged_days
 from broker.orchestrator.federation import Federation
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 MAX_TERMS = 2000
 MAX_WORDS = 64
 MAX_TEXT = 2000
-MAX_PATTERNS = 200  # each may read a whole column of text
+MAX_PATTERNS = 200  # each may read a whole column of text; a word with wildcards counts as a tenth
 MAX_HOPS = 3
 _BATCH = 5000
 
@@ -65,12 +65,13 @@ class Gate:
         catalogue: Catalogue,
         providers: Providers,
         settings: Settings,
+        ontology: Ontology,
         caller: Caller,
         view: str = "",
         via: tuple[str, ...] = (),
     ) -> None:
         self._state, self._catalogue, self._providers, self._caller = state, catalogue, providers, caller
-        self.settings = settings
+        self.settings, self.ontology = settings, ontology
         self._sources = {
             id: source for id, source in state.sources.all().items() if not source.private or caller.reads_source(id)
         }
@@ -80,7 +81,7 @@ class Gate:
         self._asks_live = "*" not in via and len(via) < MAX_HOPS
         # Each broker on the way must give up on its sources before the one that asked it does.
         deadline = settings.live_deadline / 2 ** min(len(via), MAX_HOPS)
-        self._federation = Federation(catalogue, providers, deadline, (*via, state.identity))
+        self._federation = Federation(catalogue, providers, ontology, deadline, (*via, state.identity))
 
     def require(self, role: Role) -> None:
         if not self._caller.may(role):
@@ -92,12 +93,14 @@ class Gate:
 
     def _resolve(self, query: Query) -> Query:
         """In the terms that a catalogue knows: views replaced by their queries, and words by their concepts."""
-        terms = patterns = 0
+        terms, patterns = 0, 0.0
 
         def resolved(leaf: Query, through: tuple[str, ...] = ()) -> Query:
             nonlocal terms, patterns
             terms += 1
-            patterns += len(word_patterns(leaf.pattern)) if isinstance(leaf, WordsLike) else isinstance(leaf, Like)
+            patterns += isinstance(leaf, Like) + (
+                len(word_patterns(leaf.pattern)) / 10 if isinstance(leaf, WordsLike) else 0
+            )
             if terms > MAX_TERMS or patterns > MAX_PATTERNS:
                 raise UsageError(f"a query has at most {MAX_TERMS:,} terms, of which {MAX_PATTERNS} may be patterns")
             if isinstance(leaf, Text) and (len(leaf.words) > MAX_TEXT or len(leaf.words.split()) > MAX_WORDS):
@@ -105,7 +108,7 @@ class Gate:
             if isinstance(leaf, Complete):
                 return self._not_known_incomplete(leaf)
             if not isinstance(leaf, InView):
-                return expand(leaf)
+                return expand(leaf, self.ontology)
             if leaf.view in through or len(through) > MAX_DEPTH:
                 raise UsageError(f"the view {leaf.view} is defined by itself, or over {MAX_DEPTH} views deep")
             view = self._state.views.find(leaf.view) or (leaf.view in shipped_view_ids() and shipped_view(leaf.view))
@@ -121,10 +124,6 @@ class Gate:
         short = tuple(id for id, data in lessons if Lesson.load(data).lacks(wanted.period, wanted.share))
         days = judged_days(wanted.period).size * wanted.share
         return all_of(lasting(wanted.period, days) if wanted.period.start else EVERYTHING, Not(Ids(short)))
-
-    @cached_property
-    def ontology(self) -> Ontology:
-        return ontology()
 
     @property
     def definition(self) -> str:

@@ -12,14 +12,15 @@ from broker.model.options import ReadOptions
 from broker.model.record import Statistic
 from broker.model.series import Quality, TimeSeries, join
 from broker.ontology.augment import augment
+from broker.ontology.concepts import Ontology
 from broker.ontology.units import conversion
 
 # Providers use these without declaring them, and no gauge reads them.
 UNDECLARED_NODATA = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99)
 
 
-def augmented(series: TimeSeries, options: ReadOptions) -> TimeSeries:
-    return dataclasses.replace(series, record=augment(series.record, options))
+def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None = None) -> TimeSeries:
+    return dataclasses.replace(series, record=augment(series.record, options, known))
 
 
 def without_nodata(series: TimeSeries) -> TimeSeries:
@@ -65,6 +66,8 @@ def tidy(value: NDArray[np.float64], offset: float) -> NDArray[np.float64]:
 def joined(pieces: Sequence[TimeSeries]) -> TimeSeries:
     """One series from augmented pieces, oldest first, in the unit of the newest."""
     filled = [piece for piece in pieces if len(piece)] or pieces[-1:]
+    if len(references := {f"{each.record.variable.datum} {each.record.variable.basis}".strip() for each in filled}) > 1:
+        raise FormatError(f"the pieces of {filled[0].record.title!r} differ in datum or basis: {sorted(references)}")
     units = [piece.record.variable.shown_unit for piece in filled]
     if len(set(units)) == 1:
         return join(filled)

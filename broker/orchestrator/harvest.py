@@ -16,6 +16,7 @@ from broker.model.source import Bookmark, HarvestReport
 from broker.model.station_ids import declared_ids
 from broker.model.time import naive_utc, parse_duration
 from broker.ontology.augment import augment
+from broker.ontology.concepts import Ontology
 from broker.registry.catalogue import Catalogue
 
 # A series that reported this lately is taken to be still reporting, as a catalogue's dates lag.
@@ -24,8 +25,10 @@ MAX_WARNINGS = 1000
 
 
 class Harvest:
-    def __init__(self, accessor: Accessor[Any], catalogue: Catalogue, bookmark: Bookmark | None = None) -> None:
-        self._accessor, self._catalogue = accessor, catalogue
+    def __init__(
+        self, accessor: Accessor[Any], catalogue: Catalogue, known: Ontology, bookmark: Bookmark | None
+    ) -> None:
+        self._accessor, self._catalogue, self._known = accessor, catalogue, known
         self.report = HarvestReport(accessor.source, datetime.now(UTC), datetime.now(UTC))
         self.bookmark = bookmark  # moves only once everything up to its new place is published
         self._reached: Bookmark | None = None
@@ -62,7 +65,7 @@ class Harvest:
             report.incremental = changes is not None
             for item in changes or accessor.harvest():
                 if isinstance(item, Entry):
-                    record = prepared(item.record, accessor.options, report.started)
+                    record = prepared(item.record, accessor.options, report.started, self._known)
                     self._note(record)
                     yield Entry(record, item.original)
                 elif isinstance(item, Problem):
@@ -99,7 +102,7 @@ class Harvest:
         return found
 
 
-def prepared(record: Record, options: SourceOptions, now: datetime) -> Record:
+def prepared(record: Record, options: SourceOptions, now: datetime, known: Ontology) -> Record:
     """Augmented, and with what the source's settings say where the provider says nothing."""
     ongoing = record.ongoing
     if record.kind is Kind.SERIES and record.end and not ongoing:
@@ -118,7 +121,7 @@ def prepared(record: Record, options: SourceOptions, now: datetime) -> Record:
     if options.wigos_issuer and record.station.code and not completed.station.wigos_id:
         warning = f"the code {record.station.code!r} gives no WIGOS identifier, as it is not 1 to 16 letters and digits"
         completed = replace(completed, warnings=(*record.warnings, warning))
-    return augment(plausible(completed), options)
+    return augment(plausible(completed), options, known)
 
 
 def _station(station: Station, options: SourceOptions) -> Station:

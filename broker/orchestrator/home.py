@@ -12,12 +12,16 @@ from msgspec.structs import replace
 
 from broker import plugins
 from broker.model.errors import BrokerError, NotFound, Problem, Unauthorised, UsageError
-from broker.model.options import parse_options
+from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
+from broker.ontology.concepts import Ontology, ontology
+from broker.ontology.imports import ImportSummary, import_skos, remove_import
+from broker.ontology.overrides import check_overrides
 from broker.orchestrator.completeness import Lesson, in_words
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.providers import Providers
+from broker.orchestrator.vocabulary import reaugment
 from broker.registry.cache import Cache
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import State
@@ -50,7 +54,32 @@ class Home:
         self.close()
 
     def gate(self, view: str | None = None, caller: Caller = OPERATOR, via: tuple[str, ...] = ()) -> Gate:
-        return Gate(self.state, self.catalogue, self._providers, self.settings, caller, view or "", via)
+        return Gate(self.state, self.catalogue, self._providers, self.settings, self.ontology, caller, view or "", via)
+
+    # The ontology
+
+    @property
+    def ontology(self) -> Ontology:
+        return ontology(self.home)
+
+    def import_ontology(self, path: str | os.PathLike[str]) -> tuple[ImportSummary, int]:
+        """What the SKOS file added, and how many records changed."""
+        return import_skos(Path(path), self.home), self.rematch()
+
+    def remove_ontology(self, name: str) -> int:
+        remove_import(name, self.home)
+        return self.rematch()
+
+    def rematch(self) -> int:
+        """Match every record anew, without a harvest. It waits for a running one, which has the old ontology."""
+        changed = 0
+        for id in self.state.sources.all():
+            with self._harvesting(id, wait=True):
+                changed += self._rematch(source) if (source := self.state.sources.find(id)) else 0
+        return changed
+
+    def _rematch(self, source: Source) -> int:
+        return reaugment(self.catalogue, self.gate(), source.id, self._options(source.type, source.settings))
 
     # Sources
 
@@ -65,7 +94,7 @@ class Home:
     ) -> Source:
         accessor = plugins.load("accessors", type)
         texts = {key: str(value) for key, value in settings.items()}
-        parse_options(accessor.options_type, texts)
+        check_overrides(self._options(type, texts), self.ontology)
         source = Source(check_name(id, "source"), type, accessor.locate(str(url)), texts, private)
         with self._harvesting(id):
             if id.lower() in map(str.lower, self.state.sources.all()):
@@ -80,7 +109,9 @@ class Home:
         """An empty value takes a setting away."""
         source = self.state.sources.get(id)
         texts = {key: str(value) for key, value in {**source.settings, **settings}.items() if value != ""}
-        parse_options(plugins.load("accessors", source.type).options_type, texts)
+        options = self._options(source.type, texts)
+        if "concept" in settings:
+            check_overrides(options, self.ontology)
         with self._harvesting(id):
             # Records that the provider has not changed need the new settings too, so the next harvest is whole.
             changed = replace(source, settings=texts, bookmark=None)
@@ -90,7 +121,14 @@ class Home:
                 self.state.harvests.remove(id)
             self.state.sources.change(id, lambda _: changed)
             self.cache.forget(id, lessons=False)
+            if "concept" in settings:
+                self._rematch(changed)
         return changed
+
+    @staticmethod
+    def _options(type: str, texts: Mapping[str, str]) -> ReadOptions:
+        options: ReadOptions = parse_options(plugins.load("accessors", type).options_type, texts)
+        return options
 
     def remove_source(self, id: str) -> None:
         source = self.state.sources.get(id)
@@ -118,9 +156,9 @@ class Home:
             elif absent := draft.absent():
                 draft.publish(withdraw=absent)
 
-    def _harvesting(self, source_id: str) -> AbstractContextManager[object]:
+    def _harvesting(self, source_id: str, *, wait: bool = False) -> AbstractContextManager[object]:
         try:
-            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=0)
+            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=-1 if wait else 0)
         except Timeout:
             raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
 
@@ -132,7 +170,9 @@ class Home:
         with self._harvesting(id):
             if (source := self.state.sources.get(id)).live:
                 raise UsageError(f"the source {id} is asked live, so there is nothing to harvest")
-            harvest = Harvest(self._providers.of(source).accessor, self.catalogue, None if full else source.bookmark)
+            harvest = Harvest(
+                self._providers.of(source).accessor, self.catalogue, self.ontology, None if full else source.bookmark
+            )
             report = harvest.run(allow_removals=allow_removals)
             self.state.harvests.put(id, report)
             if not report.broken:

@@ -13,6 +13,7 @@ from broker.orchestrator.completeness import Lesson
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.results import Results
 from broker.orchestrator.selection import Filters, check_sources
+from broker.orchestrator.vocabulary import Wording
 
 if TYPE_CHECKING:
     import pandas
@@ -23,8 +24,8 @@ FACETS = (Field.SOURCE, Field.CONCEPT, Field.COUNTRY, Field.STEP)
 class Search:
     """The records that match. Nothing is read until it is asked for."""
 
-    def __init__(self, gate: Gate, filters: Filters, limit: int | None = None, allow_partial: bool = False) -> None:
-        self._allow_partial = allow_partial
+    def __init__(self, gate: Gate, filters: Filters, limit: int | None, allow_partial: bool, wording: Wording) -> None:
+        self._allow_partial, self.wording = allow_partial, wording
         self._gate, self._query, self._limit = gate, filters.query(), limit
         if limit is not None and limit < 0:
             raise UsageError("the limit cannot be negative")
@@ -96,7 +97,7 @@ class Search:
         return pandas.DataFrame(rows, columns=[*_row(Record()), *self._learned(Lesson())]).set_index("id")
 
     def _with_lessons(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        records = list(self)
+        records = [self.wording.applied(record, self._gate.ontology) for record in self]
         lessons, nothing = self._gate.lessons([record.id for record in records]), self._learned(Lesson())
         return ((each, self._learned(lessons[each.id]) if each.id in lessons else nothing) for each in records)
 
@@ -111,7 +112,10 @@ class Search:
             "records": [_summary(record) | learned for record, learned in self._with_lessons()],
             "facets": self.facets,
             "sources": self.sources,
-            "concepts": [{"uri": concept.uri, "name": concept.name} for concept in added_concepts(self._query)],
+            "concepts": [
+                {"uri": concept.uri, "name": concept.label(self.wording.language)}
+                for concept in added_concepts(self._query, self._gate.ontology)
+            ],
             "partial": bool(self.problems),
         }
 
@@ -134,6 +138,7 @@ def _summary(record: Record) -> dict[str, Any]:
             "name": variable.name,
             "code": variable.code,
             "concept": variable.concept or None,
+            "label": variable.concept_name or None,
             "unit": variable.shown_unit or None,
             "statistic": variable.statistic.value or None,
             "step": variable.step or None,
@@ -156,6 +161,7 @@ def _row(record: Record) -> dict[str, Any]:
         "country": station.country,
         "variable": variable.name,
         "concept": variable.concept_name,
+        "concept_code": variable.concept,
         "unit": variable.shown_unit,
         "statistic": variable.statistic.value,
         "step": variable.step,

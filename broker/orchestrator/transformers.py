@@ -117,7 +117,7 @@ def _unit(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
             return in_unit(each, known_unit(task.wanted.unit))
         variable = each.record.variable
         concept = task.ontology.concepts.get(variable.concept)
-        convertible = concept and variable.unit and conversion(variable.unit, concept.unit)
+        convertible = concept and concept.unit and variable.unit and conversion(variable.unit, concept.unit)
         return (
             in_unit(each, concept.unit)
             if concept and convertible and variable.statistic is not Statistic.VARIANCE

@@ -78,14 +78,21 @@ class Wanted:
         return [trait for trait, wanted in asked.items() if wanted]
 
 
-def concept_statistic(concept: Concept | None) -> Statistic:
-    return Statistic.TOTAL if concept and concept.aggregation == "sum" else Statistic.MEAN
+def concept_statistic(variable: Variable, concept: Concept | None) -> Statistic:
+    return Statistic.TOTAL if concept and concept.aggregation == "sum" and not _is_rate(variable) else Statistic.MEAN
 
 
 def resulting_statistic(variable: Variable, concept: Concept | None) -> Statistic:
     if variable.statistic in (Statistic.INSTANTANEOUS, Statistic.UNKNOWN, Statistic.CONSTANT):
-        return concept_statistic(concept)
+        return concept_statistic(variable, concept)
+    if variable.statistic is Statistic.TOTAL and _is_rate(variable):
+        return Statistic.MEAN
     return Statistic.TOTAL if variable.statistic is Statistic.CUMULATIVE else variable.statistic
+
+
+def _is_rate(variable: Variable) -> bool:
+    """A month's sum of millimetres a day is not in millimetres a day."""
+    return bool(re.search(r"\b(s|min|h|d)-1", variable.unit))
 
 
 def parse_share(value: object) -> float:

@@ -217,3 +217,10 @@ def test_brokers_that_name_each_other_do_not_loop(tmp_path):
         assert "partial" not in reply.json()
         ring["a"][0].add_source("copy", "csw", f"{address(ring['b'][1])}/csw")
         assert ring["a"][0].harvest("copy").records == 1
+
+
+@pytest.mark.parametrize(("group", "word"), [("weather", "Rainfall"), ("temperature", None), ("level", None)])
+def test_a_group_of_concepts_is_asked_for_under_all_its_names_or_the_answer_says_not(mirrored, group, word):
+    expected, found = (broker.search(group, limit=100, allow_partial=True) for broker in mirrored)
+    assert {each.title.split()[0] for each in expected} == {word} - {None}
+    assert (found.total == expected.total and not found.problems) or (word and "names" in str(found.problems))

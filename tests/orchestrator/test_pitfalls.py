@@ -93,3 +93,12 @@ def test_codes_are_text_and_names_use_every_alphabet(broker, publish, tmp_path, 
     else:
         table = pd.read_parquet(path) if format == "parquet" else pd.read_csv(path, dtype=str)
         assert dict(zip(table.station, table.station_name, strict=True)) == names
+
+
+def test_files_whose_units_name_two_references_are_not_joined(tmp_path):
+    for day, unit in enumerate(["m", "m NN"], 1):
+        (tmp_path / f"{day}.xml").write_text(
+            waterml1(values((f"2021-03-0{day}T10:00:00Z", day)), name="Stage", unit=unit)
+        )
+    with pytest.raises(package.BrokerError, match="differ in datum"):
+        package.read(tmp_path)

@@ -351,3 +351,9 @@ def test_what_is_not_known_to_be_a_day_s_value_is_not_passed_off_as_one(provide,
     provide(series)
     with pytest.raises(UsageError, match=cause):
         rows(station="A", every="1D")
+
+
+@pytest.mark.parametrize("kind", ["Incremental", "Unknown"])
+def test_rain_in_millimetres_a_day_is_averaged_and_not_summed(provide, rows, kind):
+    provide(daily("A", "2021-01-01", [2] * 31, name="Precipitation", unit="mm/day", kind=kind))
+    assert rows("value unit statistic", station="A", every="1mo") == ["2 mm d-1 mean"]

@@ -98,6 +98,7 @@ def _expanded(parameters: OmParameters, record: Record) -> dict[str, Any]:
 
 def _observations(gate: Gate, parameters: OmParameters, format: str) -> Response:
     listing = Listing(gate, parameters, parameters.query())
+    listing.records = (parameters.wording.applied(record, gate.ontology) for record in listing.records)
     if format == "csv":
         rows = chain([_columns(Record())], (_columns(record).values() for record in listing.records))
         return Response(
@@ -180,7 +181,9 @@ def _fetch(gate: Gate, parameters: OmParameters, listing: Listing, ids: list[str
         return Response(chunks, format.media_type, headers=headers)
     for series in bundle.series:
         require_zone(series, "this API's JSON is in UTC")
-    members = (
-        omjson.with_points(each, _expanded(parameters, each.record), dates_as_instants=True) for each in bundle.series
+    worded = (
+        each.with_record(variable=parameters.wording.applied(each.record, gate.ontology).variable)
+        for each in bundle.series
     )
+    members = (omjson.with_points(each, _expanded(parameters, each.record), dates_as_instants=True) for each in worded)
     return Response(listing.envelope("member", members, bundle.problems))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from broker.model.errors import UsageError
 from broker.model.fields import Field
 from broker.model.query import SERIES, Complete, Concept, Ids, InView, Is, Query, StationIds, Text, all_of, lasting
+from broker.orchestrator.vocabulary import Wording
 from broker.orchestrator.wanted import OPTIONS, ORIGINAL, Wanted, parse_share, parse_years
 from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed, moment
 
@@ -29,6 +30,7 @@ _NAMES = (
     "useCache",
     # Our own, which also go by their names in Python.
     *("text", "literal", "minComplete min_complete", "minYears min_years", "allSeries all_series"),
+    *("language lang", "vocabulary"),
     *(f"{name} {option}" for name, option in OF_VALUES.items()),
 )
 _TERMS: Terms = {
@@ -47,6 +49,7 @@ _TERMS: Terms = {
 class OmParameters(Parameters):
     def __init__(self, given: Sequence[tuple[str, str]]) -> None:
         super().__init__(given, _NAMES)
+        self.wording = Wording(self["language"], self["vocabulary"])
         for name in ("includeData", "expandFeatures", "useCache", "literal", "allSeries", "refresh"):
             self.flag(name)  # now, while an error can still be the whole reply
 

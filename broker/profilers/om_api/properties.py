@@ -8,8 +8,9 @@ from broker.model.countries import country_names
 from broker.model.errors import UsageError
 from broker.model.fields import Field
 from broker.model.query import StationIds, all_of
-from broker.ontology.concepts import ontology
+from broker.ontology.concepts import Ontology
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.vocabulary import Wording
 from broker.profilers.om_api.parameters import ONTOLOGIES, OmParameters
 
 _COUNTED = {
@@ -48,7 +49,10 @@ def property_values(name: str, parameters: OmParameters, gate: Gate) -> tuple[Va
         raise UsageError(f"{token[:60]!r} is not a paging token of this list")
     if name in _COUNTED:
         counted = gate.search(query, limit=0, facets=[_COUNTED[name]]).facets[_COUNTED[name]]
-        values = [_described(name, value) | {"observationCount": count} for value, count in counted.items()]
+        values = [
+            _described(name, value, gate.ontology, parameters.wording) | {"observationCount": count}
+            for value, count in counted.items()
+        ]
     elif name == "predefinedSearchArea":
         values = [{"value": view.id, "label": view.title} for view in gate.views()]
     else:
@@ -57,10 +61,10 @@ def property_values(name: str, parameters: OmParameters, gate: Gate) -> tuple[Va
     return values[start : start + limit], str(start + limit) if limit and start + limit < len(values) else ""
 
 
-def _described(name: str, value: str) -> dict[str, Any]:
+def _described(name: str, value: str, known: Ontology, wording: Wording) -> dict[str, Any]:
     if name == "country":
         short, official = country_names(value)
         return {"value": value, "label": short, "shortName": short, "officialName": official}
-    if name == "observedPropertyURI" and (concept := ontology().concepts.get(value)):
-        return {"value": value, "label": concept.name}
+    if name == "observedPropertyURI" and (concept := known.concepts.get(value)):
+        return {"value": value, "label": concept.label(wording.language)}
     return {"value": _INTERPOLATIONS.get(value, value.upper()) if name == "timeInterpolation" else value}
