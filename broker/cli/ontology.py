@@ -33,7 +33,7 @@ def match(name: str, unit: str, medium: str, language: str, vocabulary: str, as_
     if as_json:
         return _print_json(found)
     return table(
-        [key.upper().replace("_", " ") for key in found], [(found | {"concept": found["concept"] or "none"}).values()]
+        [key.upper().replace("_", " ") for key in found], [[found["concept"] or "none", *list(found.values())[1:]]]
     )
 
 

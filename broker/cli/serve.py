@@ -87,8 +87,8 @@ def demo(port: int | None, keep_serving: bool) -> None:
         announce("search", "débit")
         show(broker.search("débit", limit=20))
         output = broker.home / "discharge.nc"
-        announce("get", "--search", "débit", "--output", str(output))
-        report(broker.download(output, search="débit"))
+        announce("get", "--search", "débit", "--every", "1D", "--output", str(output))
+        report(broker.download(output, search="débit", every="1D"))
         click.echo(f"\nTo go on in another terminal: hydrobroker --home {shlex.quote(str(broker.home))} search rain")
         if keep_serving:
             _serve(broker, listener)

@@ -11,7 +11,7 @@ _LONGEST_NAME, _LONGEST_UNIT = 400, 9  # characters; words
 _BRACKETED = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]|, *(?:in )?([^,(\[]*)$")
 _POSITION = re.compile(
     r"(?<![\d.])(\d+(?:[.,]\d+)?(?: ?(?:-|to) ?\d+(?:[.,]\d+)?)?)[ _-]?"
-    r"(mm|cm|m|met(?:er|re)s?|in|inch(?:es)?|ft|см|м|hPa)"
+    r"(mm|cm|m|met(?:er|re|ro|ri)s?|in|inch(?:es)?|ft|см|м|hPa)"
     r"(?![^\W_]|/)(?: (?:depth|deep|height|tiefe|höhe|(?:above|below) (?:the )?(?:ground|surface)))?",
     re.IGNORECASE,
 )

@@ -75,7 +75,7 @@ _NAMES = {
     "K": "kelvin degk",
     "degC": "degc cel celsius celcius centigrade centigrado centigradi 摄氏度",
     "degF": "degf fahrenheit",
-    "degree": "deg degree degre grado gradi grad grau graden grader градус градусы 度",
+    "degree": "deg degree degre grado gradi grad grau graad graden grader градус градусы 度",
     "rad": "rad radian",
     "Pa": "pa pascal",
     "hPa": "hpa hp hectopascal hektopascal гпа 百帕",

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,6 +133,13 @@ def test_real_providers_names_are_matched_and_none_wrongly():
     found = [(row, "none" if row["concept"] == "none" and name not in listed else name) for row, name in names]
     assert [(row["variable"], name) for row, name in found if name and name != row["concept"]] == []
     assert sum(name == row["concept"] for row, name in found) >= 0.95 * len(found)
+
+
+def test_names_in_the_manner_of_other_providers_are_matched_and_none_wrongly():
+    lines = Path(__file__).with_name("names.txt").read_text(encoding="utf-8").splitlines()[1:]
+    found = [(line, variable(*line.split("|")[:2]).concept_name or "none") for line in lines]
+    missed = [(line, name) for line, name in found if not line.endswith(f"|{name}")]
+    assert len(missed) <= 0.05 * len(found) and {name for _, name in missed} <= {"none"}
 
 
 def test_a_usgs_parameter_never_matches_another_concept_than_the_one_that_lists_it():
