@@ -81,7 +81,7 @@ def _measure_cached(broker: Broker, folder: Path) -> None:
 
 
 def harvest_timing(home: str) -> None:
-    """Prints how long a harvest takes in a new process, and how much of that is augmentation."""
+    """Prints the CPU time of a harvest in a new process, and how much of that is augmentation."""
     spent, augment = [0.0], harvest.augment
 
     def timed(*arguments):
@@ -91,7 +91,9 @@ def harvest_timing(home: str) -> None:
         return record
 
     with Broker(home) as broker, patch.object(harvest, "augment", timed):
-        print(seconds(lambda: broker.harvest("s")), spent[0])
+        start = time.process_time()
+        broker.harvest("s")
+        print(time.process_time() - start, spent[0])
 
 
 def _measure_augmentation(folder: Path) -> None:

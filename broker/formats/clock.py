@@ -40,7 +40,7 @@ def parse_stamps(texts: Sequence[str | None] | pa.Array) -> Stamps:
     try:
         return _parse_regular(strings)
     except pa.ArrowInvalid:
-        clocks, offsets, dates, ends = zip(*map(_parse_stamp, strings.to_pylist()), strict=True)
+        clocks, offsets, dates, ends = zip(*map(parse_stamp, strings.to_pylist()), strict=True)
         clock = pa.array(clocks, pa.timestamp("us")).to_numpy()
         return Stamps(clock, np.array(offsets, np.float32), all(dates), any(ends))
 
@@ -59,7 +59,8 @@ def _parse_regular(strings: pa.Array) -> Stamps:
     return Stamps(utc + offset, (offset / MINUTE).astype(np.float32))
 
 
-def _parse_stamp(text: str) -> tuple[datetime, float, bool, bool]:
+def parse_stamp(text: str) -> tuple[datetime, float, bool, bool]:
+    """The clock, the offset, whether it is only a date, and whether it is 24:00. For one time, Arrow is far slower."""
     try:
         if not (match := _STAMP.fullmatch(text.upper())):
             raise ValueError(text)

@@ -51,7 +51,8 @@ class Providers:
                 accessor = kind(
                     source.id, source.url, options, Connection(self._transport, source.url, options.concurrency)
                 )
-                self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency))
+                # The connection keeps to the limit. The spare threads let the next replies come while some are read.
+                self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency + 2))
             return self._known[source.id][1]
 
     def close(self) -> None:

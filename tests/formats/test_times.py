@@ -64,7 +64,7 @@ def test_a_time_that_is_not_one_is_refused(read, text):
 
 @pytest.mark.parametrize("ending", ["", "Z", ".5-03:30", "+01"])
 def test_plain_times_are_not_parsed_one_by_one(monkeypatch, ending):
-    monkeypatch.delattr("broker.formats.clock._parse_stamp")
+    monkeypatch.delattr("broker.formats.clock.parse_stamp")
     assert times(parse_stamps([f" 1969-03-05T06:07:08{ending}"]).clock, "s") == ["1969-03-05T06:07:08"]
 
 

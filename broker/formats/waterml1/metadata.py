@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
-from broker.formats.clock import offset_minutes, parse_stamps
+from broker.formats.clock import offset_minutes, parse_stamp
 from broker.formats.plausible import plausible
 from broker.formats.points import located, number
 from broker.formats.xml import first, text
@@ -193,12 +193,11 @@ def _moment(period: Element | None, edge: str, variable: Variable, zone: str) ->
     dated = parse_duration(variable.interval).daily_or_longer
     if not (chosen := (written or utc) if dated else (utc or written)):
         return None
-    stamps = parse_stamps([chosen])
-    moment: datetime = stamps.clock[0].item()
+    moment, offset, *_ = parse_stamp(chosen)
     if dated:
         return datetime(moment.year, moment.month, moment.day)
-    if not isnan(stamps.offset[0]):
-        zone = offset_text(int(stamps.offset[0]))
+    if not isnan(offset):
+        zone = offset_text(int(offset))
     elif utc:
         return moment.replace(tzinfo=UTC)
     return moment.replace(tzinfo=parse_zone(zone)).astimezone(UTC) if zone else moment
