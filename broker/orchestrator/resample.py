@@ -56,6 +56,8 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
         result = _Resampler(series, how, statistic, circular).result()
     else:
         raise UsageError(f"a {statistic} cannot be resampled")
+    if own.statistic is Statistic.UNKNOWN and not concept and step == how.every:
+        statistic = own.statistic  # nothing was averaged, and nothing says that these are means
     variable = replace(result.record.variable, statistic=statistic, step=str(how.every), interval=str(how.every))
     return dataclasses.replace(result, record=replace(result.record, variable=variable))
 
@@ -106,7 +108,10 @@ class _Resampler:
         self._spans = held = spans(series)
         longest = how.every.longest * SECOND
         amounts = not held.readings or statistic is Statistic.TOTAL
-        declared = parse_duration(series.record.variable.interval).longest * SECOND
+        variable = series.record.variable
+        # A monthly value that does not say that it is a reading may be the month's.
+        unsaid = series.dated and variable.statistic is Statistic.UNKNOWN
+        declared = parse_duration(variable.interval or variable.step * unsaid).longest * SECOND
         if max(declared, held.usual * amounts) > longest:
             raise UsageError(f"its values stand for longer periods than {how.every}, and cannot be divided")
         self._bins: Bins = bins_over(int(held.start.min()), int(held.end.max()), series, how)

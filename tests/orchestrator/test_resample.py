@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
 from broker import NotFound, PartialResult, UsageError
 from broker.model.record import Record, Station, Statistic, Variable
@@ -12,6 +14,7 @@ from broker.model.time import Period
 from broker.orchestrator.resample import resample
 from broker.orchestrator.thinning import thin
 from broker.orchestrator.wanted import Wanted
+from tests.formats.test_round_trip import one_series
 from tests.provider import Gauge, daily, regular
 from tests.support import cf_errors, gauge, serving, times, values, waterml1
 
@@ -344,6 +347,10 @@ def test_many_series_are_thinned_in_one_request(broker, publish):
             Gauge("A", regular("2020-01-01", 7 * 1440, [90] * 6), "Precipitation", "mm", "Incremental"),
             "cannot be divided",
         ),
+        (
+            Gauge("A", regular("2020-01-01", 7 * 1440, [90] * 6), "Index", kind="Unknown", minutes=7 * 1440),
+            "cannot be divided",
+        ),
         (daily("A", "2020-01-01T22:00", [1] * 6), "set timezone or stamp"),
     ],
 )
@@ -357,3 +364,24 @@ def test_what_is_not_known_to_be_a_day_s_value_is_not_passed_off_as_one(provide,
 def test_rain_in_millimetres_a_day_is_averaged_and_not_summed(provide, rows, kind):
     provide(daily("A", "2021-01-01", [2] * 31, name="Precipitation", unit="mm/day", kind=kind))
     assert rows("value unit statistic", station="A", every="1mo") == ["2 mm d-1 mean"]
+
+
+def test_values_of_no_stated_statistic_are_called_means_only_where_that_is_known(provide, rows):
+    provide(*(daily(name, "2021-01-01", [2] * 31, name=name, kind="Unknown") for name in ("Discharge", "Index")))
+    assert rows("station statistic", source="s", every="1D", end="2021-01-01") == ["Discharge mean", "Index"]
+    assert rows("station statistic", source="s", every="1mo") == ["Discharge mean", "Index mean"]
+
+
+@given(
+    one_series(zoned=True), st.sampled_from(["1h", "1D", "1w", "1mo", "1y"]), st.sampled_from([None, "Europe/Paris"])
+)
+def test_any_series_is_resampled_within_its_range_or_refused(series, every, zone):
+    try:
+        result = resample(series, Wanted.parse(Period(), every=every, zone=zone, min_coverage=0).resampling, None)
+    except UsageError:
+        return
+    assert (np.diff(result.time) > np.timedelta64(0)).all()
+    known = result.value[~np.isnan(result.value)]
+    if len(known) and result.record.variable.statistic is not Statistic.TOTAL:
+        slack = 1e-9 * np.nanmax(np.abs(series.value))
+        assert np.nanmin(series.value) - slack <= known.min() and known.max() <= np.nanmax(series.value) + slack
