@@ -29,18 +29,7 @@ _NOISE = 0.05  # a running total that falls by more than this share has been res
 def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> TimeSeries:
     own = series.record.variable
     statistic = resulting_statistic(own, concept)
-    step, interval = parse_duration(own.step), parse_duration(own.interval)
-    if series.dated and 0 < step.longest < min(interval.longest, DAY):
-        raise UsageError("its periods of a day or longer overlap, so it cannot be resampled")
-    if series.dated and not how.every.daily_or_longer:
-        raise UsageError(f"its values stand for days or longer, so it cannot be resampled to {how.every}")
-    if (
-        len(series)
-        and not series.dated
-        and own.statistic.aggregates
-        and parse_duration(own.interval or own.step).daily_or_longer
-    ):
-        raise UsageError("nothing says which dates its values are of; set timezone or stamp for its source")
+    _check_dates(series, how)
     if series.dated and how.sets_the_day:
         series = series.warned("its days are its provider's own, whatever day_start and zone say")
     series = series.in_order().without_repeats()
@@ -56,10 +45,21 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
         result = _Resampler(series, how, statistic, circular).result()
     else:
         raise UsageError(f"a {statistic} cannot be resampled")
-    if own.statistic is Statistic.UNKNOWN and not concept and step == how.every:
+    if own.statistic is Statistic.UNKNOWN and not concept and parse_duration(own.step) == how.every:
         statistic = own.statistic  # nothing was averaged, and nothing says that these are means
     variable = replace(result.record.variable, statistic=statistic, step=str(how.every), interval=str(how.every))
     return dataclasses.replace(result, record=replace(result.record, variable=variable))
+
+
+def _check_dates(series: TimeSeries, how: Resampling) -> None:
+    own = series.record.variable
+    step, length = parse_duration(own.step), parse_duration(own.interval or own.step)
+    if series.dated and 0 < step.longest < min(length.longest, DAY):
+        raise UsageError("its periods of a day or longer overlap, so it cannot be resampled")
+    if series.dated and not how.every.daily_or_longer:
+        raise UsageError(f"its values stand for days or longer, so it cannot be resampled to {how.every}")
+    if len(series) and not series.dated and own.statistic.aggregates and length.daily_or_longer:
+        raise UsageError("nothing says which dates its values are of; set timezone or stamp for its source")
 
 
 def _is_published(series: TimeSeries, how: Resampling) -> bool:

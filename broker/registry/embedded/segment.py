@@ -167,7 +167,7 @@ def write_segment(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
     for start, group in ((IN_TITLE, titles), (ANYWHERE, texts)):  # so the words of titles are anywhere too
         for text, holders in group.items():
             for term in index_terms(text):
-                postings[term] += holders
+                postings[term].extend(holders)
         database.executemany(
             "INSERT INTO postings VALUES (?, ?, ?)",
             ((id, start + term, _packed(postings[term])) for term in sorted(postings)),
@@ -177,7 +177,7 @@ def write_segment(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
 
 def _packed(rows: "array[int]") -> bytes:
     """A long list is sorted and rid of repeats, which makes it quicker to apply."""
-    return (np.unique(rows) if len(rows) > 1000 else np.asarray(rows)).astype("<i4").tobytes()
+    return np.asarray(np.unique(rows) if len(rows) > 1000 else rows, "<i4").tobytes()
 
 
 def _texts(record: Record) -> set[str]:
