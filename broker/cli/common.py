@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import os
 import re
 import sys
@@ -78,6 +79,10 @@ def wording_options(command: Any) -> Any:
         "--vocabulary", default="", metavar="NAME", help="Give their whos, cuahsi, wmo, cf or usgs codes."
     )
     return language(vocabulary(command))
+
+
+def print_json(answer: Any) -> None:
+    click.echo(json.dumps(answer, ensure_ascii=False, indent=2))
 
 
 def chosen_home() -> str | None:

@@ -1,6 +1,5 @@
 """search, get and convert."""
 
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from broker.cli.common import (
     home_option,
     json_option,
     open_broker,
+    print_json,
     settings_option,
     table,
     tell,
@@ -74,7 +74,7 @@ def search(text: tuple[str, ...], limit: int, as_json: bool, **filters: Any) -> 
     """Search the catalogue, in any language."""
     found = open_broker().search(" ".join(text), limit=limit, allow_partial=True, **filters)
     if as_json:
-        click.echo(json.dumps(found.to_json(), ensure_ascii=False, indent=2))
+        print_json(found.to_json())
     else:
         show(found)
     finish(found.problems)

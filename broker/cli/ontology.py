@@ -1,21 +1,15 @@
 """ontology."""
 
-import json
-from typing import Any
 
 import click
 
-from broker.cli.common import count, home_option, json_option, open_broker, table, tell, wording_options
+from broker.cli.common import count, home_option, json_option, open_broker, print_json, table, tell, wording_options
 
 
 @click.group()
 @home_option
 def ontology() -> None:
     """The concepts that variables are matched to."""
-
-
-def _print_json(answer: Any) -> None:
-    click.echo(json.dumps(answer, ensure_ascii=False, indent=2))
 
 
 @ontology.command()
@@ -31,7 +25,7 @@ def match(name: str, unit: str, medium: str, language: str, vocabulary: str, as_
 
     found = matched(open_broker().ontology, name, unit, medium, Wording(language, vocabulary))
     if as_json:
-        return _print_json(found)
+        return print_json(found)
     return table(
         [key.upper().replace("_", " ") for key in found], [[found["concept"] or "none", *list(found.values())[1:]]]
     )
@@ -48,7 +42,7 @@ def expand(term: tuple[str, ...], language: str, vocabulary: str, as_json: bool)
 
     found = expanded(open_broker().ontology, " ".join(term), Wording(language, vocabulary))
     if as_json:
-        return _print_json(found)
+        return print_json(found)
     rows = [
         (each["concept"], each["label"], each["unit"], ", ".join(each["labels"].values())) for each in found["concepts"]
     ]
@@ -64,7 +58,7 @@ def unmatched(as_json: bool) -> None:
 
     found = vocabulary.unmatched(open_broker().gate())
     if as_json:
-        return _print_json([each._asdict() for each in found])
+        return print_json([each._asdict() for each in found])
     return table(("SOURCE", "CODE", "NAME", "UNIT", "SERIES"), found) if found else tell("every variable has a concept")
 
 

@@ -13,6 +13,7 @@ from broker.cli.common import (
     json_option,
     open_broker,
     plain,
+    print_json,
     settings_option,
     table,
     tell,
@@ -87,7 +88,6 @@ def list_sources() -> None:
 @home_option
 def show_report(id: str, as_json: bool) -> None:
     """Show the last harvest's report and the feeds that have stopped, to pass on to the provider."""
-    import json
 
     import msgspec
 
@@ -100,7 +100,7 @@ def show_report(id: str, as_json: bool) -> None:
     notes = {"problems": report.problems, "warnings": report.warnings, "silent": broker.silent_series(id)}
     if as_json:
         listed = {kind: [note._asdict() for note in each] for kind, each in notes.items()}
-        click.echo(json.dumps(msgspec.to_builtins(report) | {"url": url} | listed, ensure_ascii=False, indent=2))
+        print_json(msgspec.to_builtins(report) | {"url": url} | listed)
         return
     click.echo(f"Harvest of {url}, from {report.started:%Y-%m-%d %H:%M:%SZ} to {report.finished:%H:%M:%SZ}")
     click.echo(_outcome(report))

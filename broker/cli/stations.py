@@ -1,12 +1,11 @@
 """Commands about stations."""
 
-import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
-from broker.cli.common import finish, home_option, json_option, open_broker, table, tell
+from broker.cli.common import finish, home_option, json_option, open_broker, print_json, table, tell
 
 if TYPE_CHECKING:
     from broker.orchestrator.links import Gauge, Links
@@ -33,7 +32,7 @@ def links(code: str | None, view: str | None, as_json: bool) -> None:
     found, gaps = station_links(gate, code), gate.gaps()
     if as_json:
         answer = {"stations": [each.to_json() for each in found], "missing": list(map(str, gaps))}
-        click.echo(json.dumps(answer, ensure_ascii=False, indent=2))
+        print_json(answer)
     elif rows := [row for each in found for row in _rows(each)]:
         table(("STATION", "NAME", "LINK", "OTHER", "NAME", "WHY"), rows)
     else:

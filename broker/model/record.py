@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from broker.model.errors import UsageError
+from broker.model.errors import Problem, UsageError
 from broker.model.text import distinct
 from broker.model.time import iso, parse_duration
 
@@ -236,6 +236,9 @@ class Record(Struct, frozen=True, omit_defaults=True):
     @property
     def station_id(self) -> str:
         return _digest(self.source, self.station.network, self.station.code) if self.station.code else ""
+
+    def problem(self, reason: str) -> Problem:
+        return Problem(f"{self.id} ({self.title})", reason)
 
     @property
     def catalogue_id(self) -> str:

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
     @property
     def problems(self) -> list[Problem]:
-        return [Problem(f"{self.record.id} ({self.record.title})", str(self.error))] if self.error else []
+        return [self.record.problem(str(self.error))] if self.error else []
 
 
 def fetch_grid(task: Task, provider: Provider) -> Any:

@@ -19,7 +19,7 @@ class Passed(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        return Problem(f"{self.record.id} ({self.record.title})", self.reason)
+        return self.record.problem(self.reason)
 
 
 def choose(

@@ -145,7 +145,7 @@ class Home:
         """Those that should be reporting, and were not when they were last fetched."""
         ages = {id: age for id, data in self.cache.all_lessons([source_id]) if (age := Lesson.load(data).silence)}
         return [
-            Problem(f"{record.id} ({record.title})", f"its last value was {in_words(ages[record.id])} old")
+            record.problem(f"its last value was {in_words(ages[record.id])} old")
             for record in self.gate().records(Ids(tuple(ages)))
         ]
 

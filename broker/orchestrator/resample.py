@@ -37,7 +37,7 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
         series = _increments(series)
     if not len(series):
         result = dataclasses.replace(series, dated=how.every.daily_or_longer, bounds=None)
-    elif _is_published(series, how) and own.statistic.aggregates:
+    elif own.statistic.aggregates and _is_published(series, how):
         starts = spans(series).start.view("M8[us]")
         result = dataclasses.replace(series, time=starts) if series.dated else series.stamped_at_start()
     elif statistic in (Statistic.MEAN, Statistic.TOTAL, *_EXTREMES):
