@@ -69,6 +69,7 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
         via = tuple(re.findall(r"[0-9a-f]{16}|\*", headers.get(VIA, "")))
+        broker.watch.catch_up(patience=1)
         gate = broker.gate(route.view, broker.caller(token), via)
         if not route.service:
             views = [{"id": view.id, "title": view.title, "description": view.description} for view in gate.views()]

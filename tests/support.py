@@ -30,14 +30,17 @@ def require(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-def value_files():
+OWN_FORMATS = ("wml", "netcdf", "fews")
+AGENCY_FORMATS = ("rdb", "nwis-json", "grdc", "zrxp", "xlsx", "datamart", "wateroffice")
+AGENCY_FORMATS += tuple(f"{each}-csv" for each in ("ehyd", "gkd", "arso", "nrfa", "a5", "kiwis", "smhi"))
+
+
+def value_files(kinds=OWN_FORMATS):
     """The recorded files of values, with what each should hold."""
     if not CORPUS.is_dir():
         return {"absent": None}
     expected = json.loads((CORPUS / "expected.json").read_text(encoding="utf-8"))
-    return {
-        name: each["series"] for name, each in expected.items() if each["kind"].startswith(("wml", "netcdf", "fews"))
-    }
+    return {name: each["series"] for name, each in expected.items() if each["kind"].startswith(kinds)}
 
 
 @cache

@@ -85,12 +85,20 @@ class Accessor(ABC, Generic[Options]):
         """Like `harvest`, but only what has changed or gone since. None if a whole list is needed."""
         return None
 
+    def outdated(self, bookmark: Bookmark) -> bool:
+        """Whether a harvest would find a change. It is asked only of local sources, and often."""
+        return False
+
+    def edition(self, record: Record) -> str:
+        """For values that are slow to read and cannot be read in part: a text that changes whenever they do."""
+        return ""
+
     @abstractmethod
     def fetch(self, record: Record, period: Period) -> Sequence["TimeSeries"]:
         """The record's values as the provider gives them: at least those in the period, and perhaps more.
 
         It is one series, unless the values turn out to be of several depths or methods. With no values it
-        may be none.
+        may be none. If some values are lacking, PartialResult carries the rest.
         """
 
     def fetch_grid(self, record: Record, period: Period) -> "xarray.Dataset":

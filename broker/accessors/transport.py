@@ -25,6 +25,10 @@ class Reply(NamedTuple):
     status: int
 
 
+class TooLarge(ProviderError):
+    """A request for less may succeed."""
+
+
 class _Passing(Exception):
     """A failure that another try may not meet."""
 
@@ -139,7 +143,7 @@ class Connection:
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
             raise _Passing(answered)
         if not response.is_success and status not in (400, 500):
-            raise ProviderError(f"{host} {answered}")
+            raise (TooLarge if status == 413 else ProviderError)(f"{host} {answered}")
         cap, deadline = self._settings.max_download_mb, until or time.monotonic() + self._settings.deadline
         with path.open("wb") as file:
             for chunk in response.iter_bytes():

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,15 +35,46 @@ def source() -> None:
 
 @source.command("add")
 @click.argument("id")
-@click.option("--type", required=True, metavar="TYPE", help="wof (WaterOneFlow), files, csw or oaipmh.")
-@click.option("--url", required=True, metavar="URL_OR_FOLDER")
+@click.option("--type", metavar="TYPE", help="wof (WaterOneFlow), files, csw or oaipmh.")
+@click.option("--preset", metavar="NAME", help="A public service; `source presets` lists them.")
+@click.option("--url", metavar="URL_OR_FOLDER")
 @click.option("--private", is_flag=True, help="Serve it only to tokens that name it.")
 @settings_option
 @home_option
-def add_source(id: str, type: str, url: str, private: bool, settings: dict[str, str]) -> None:
+def add_source(id: str, type: str | None, preset: str | None, url: str | None, **more: Any) -> None:
     """Register a provider."""
-    added = open_broker().add_source(id, type, url, private=private, settings=settings)
+    if preset and not type:
+        added = open_broker().add_preset(id, preset, url, **more)
+    elif type and url and not preset:
+        added = open_broker().add_source(id, type, url, **more)
+    else:
+        raise click.UsageError("give either --preset, or --type and --url")
     click.echo(f"Added {id}. {_next_step(added)}")
+
+
+@source.command("presets")
+def list_presets() -> None:
+    """Show the public services that can be added by name."""
+    from broker.accessors.presets import presets
+
+    table(
+        ("NAME", "SERVICE", "LICENCE"),
+        ((name, each.title, each.settings["licence"]) for name, each in presets().items()),
+    )
+
+
+@source.command("check")
+@click.argument("id")
+@home_option
+def check_source(id: str) -> None:
+    """Try a listing and one download, and say what fails. Nothing is stored."""
+    check = open_broker().check_source(id)
+    click.echo(f"Listed {'' if check.whole else 'the first '}{count(check.records, 'record')}")
+    if check.downloaded:
+        click.echo(plain(f"Downloaded {count(check.downloaded[1], 'value')} of {check.downloaded[0].title}"))
+    tell_all("warning", check.warnings, None)
+    tell_all("failed", check.problems, None)
+    sys.exit(0 if not check.problems else Exit.PARTIAL if check.records else Exit.BROKEN)
 
 
 def _next_step(source: "Source") -> str:

@@ -1,11 +1,11 @@
 """What a format plug-in is, and how the right one is found."""
 
-import os
 import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +19,16 @@ from broker.model.record import Record
 from broker.model.series import Bundle, TimeSeries
 
 _ALIASES = {"waterml10": "waterml1", "waterml11": "waterml1", "waterml20": "waterml2", "omjson": "json"}
+
+
+@dataclass(frozen=True)
+class Reader:
+    title: str
+    suffixes: tuple[str, ...]  # of the files in a folder that are meant to be read
+    read: Callable[[Path, ReadOptions], Bundle]
+    recognises: Callable[[bytes], bool]  # given the start of a file
+    attempts: Callable[[bytes], bool] | None = None  # what it tries too, if the file is meant to be read
+    by_line: bool = False  # nothing marks its end, so a file that is cut short looks whole
 
 
 @dataclass(frozen=True)
@@ -59,23 +69,36 @@ def format_for(path: Path, name: str | None = None) -> str:
     raise UsageError(f"cannot tell a format from the name {path.name!r}; name one of {', '.join(formats())}")
 
 
-def reader_of(path: Path) -> Callable[[Path, ReadOptions], Bundle]:
-    """Chosen by the file's content, never its name."""
+@cache
+def readers() -> list[Reader]:
+    """Those of the formats that are also written, then the others. General tables come last."""
+    both = [
+        Reader(each.title, each.suffixes, each.read, each.recognises)
+        for each in formats().values()
+        if each.read and each.recognises
+    ]
+    return both + [plugins.load("readers", name) for name in sorted(plugins.names("readers"), key="table".__eq__)]
+
+
+def head_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        head = file.read(xml.CHUNK)
-    readable = {each: each.read for each in formats().values() if each.read}
-    for candidate, read in readable.items():
-        if candidate.recognises and candidate.recognises(head):
-            return read
-    if not head.strip():
+        return file.read(xml.CHUNK)
+
+
+def reader_of(path: Path) -> Reader:
+    """Chosen by the file's content, never its name."""
+    if not (head := head_of(path)).strip():
         raise FormatError("the file is empty")
+    for reader in readers():
+        if reader.recognises(head) or (reader.attempts and reader.attempts(head)):
+            return reader
     if xml.outline(head) and (len(head) < xml.CHUNK or xml.outline(head)[0] in ("html", "!subset")):
         xml.parse(path)  # names an error page, a fault or broken XML
-    raise FormatError(f"unknown format; the readable ones are {', '.join(each.title for each in readable)}")
+    raise FormatError(f"unknown format; the readable ones are {', '.join(each.title for each in readers())}")
 
 
 def read_file(path: Path, options: ReadOptions) -> Bundle:
-    return told_apart(reader_of(path)(path, options))
+    return told_apart(reader_of(path).read(path, options))
 
 
 def told_apart(bundle: Bundle) -> Bundle:
@@ -91,48 +114,6 @@ def told_apart(bundle: Bundle) -> Bundle:
         return replace(series, record=record)
 
     return replace(bundle, series=list(map(identified, bundle.series, records)))
-
-
-def as_piece(series: TimeSeries, file: str, source: str | None = None) -> TimeSeries:
-    """With an id that only the other pieces of the same series, in other files, share."""
-    record, variable = series.record, series.record.variable
-    variant = record.variant
-    if not (record.station.code and (variable.code or variable.name)) or re.search(r"#\d+$", variant):
-        variant += f" in {file}"  # nothing says that another file continues it
-    elif series.dated and not (variable.step or variable.interval):
-        variant += " by date"  # daily values and readings are different series, even if declared alike
-    elif source is None:
-        return series
-    record = msgspec.structs.replace(record, variant=variant.strip())
-    return replace(series, record=record.identified(record.source if source is None else source))
-
-
-def folder_files(folder: Path, also: Callable[[bytes], bool] = lambda head: False) -> list[str]:
-    """The files below a folder that could hold data, or whose start `also` accepts.
-
-    They are named from the folder, oldest first. Hidden ones are left out.
-    """
-    readable = [each for each in formats().values() if each.read]
-    suffixes = tuple(suffix for each in readable for suffix in each.suffixes)
-
-    def recognised(path: Path) -> bool:
-        with path.open("rb") as file:
-            head = file.read(xml.CHUNK)
-        return also(head) or any(each.recognises(head) for each in readable if each.recognises)
-
-    def walk(below: str) -> Iterator[tuple[float, str]]:
-        for entry in list(os.scandir(folder / below)):
-            if entry.name.startswith("."):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from walk(f"{below}{entry.name}/")
-            elif entry.is_file() and (entry.name.lower().endswith(suffixes) or recognised(Path(entry))):
-                yield entry.stat().st_mtime, below + entry.name
-
-    try:
-        return [name for _, name in sorted(walk(""))]
-    except OSError as error:
-        raise FormatError(f"{Path(error.filename).name} cannot be read ({error.strerror})") from error
 
 
 def check_writable(path: Path) -> None:

@@ -1,19 +1,21 @@
 """What files hold: metadata records, and pieces of series and grids. A file that cannot be read is a Problem."""
 
 import os
+import re
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from broker.formats import metadata, tree, xml
-from broker.formats.base import as_piece, folder_files, read_file
+from broker.formats.folder import as_piece, read_named
 from broker.formats.netcdf import is_netcdf
-from broker.model.errors import BrokerError, FormatError, Problem
+from broker.formats.tables.faults import RowFault
+from broker.model.errors import BrokerError, FormatError, Notice, Problem
 from broker.model.options import ReadOptions
 from broker.model.record import Entry, Record
 from broker.model.series import TimeSeries
@@ -22,15 +24,14 @@ from broker.model.time import parse_duration
 
 Described = Entry | Record | Problem  # a bare record is a piece, which other files may continue
 MANY_FILES = 4000  # with fewer, starting processes costs more than they save
+_OF_LINES = re.compile(r"^(the last )?line ")  # such a warning is of a file as it is now, not of its series
 _BATCH, _MAX_PROCESSES = 200, 4
 
 
-def describe_folder(folder: Path, source: str, options: ReadOptions) -> Iterator[Described]:
-    """The oldest file first."""
+def describe_folder(folder: Path, names: Sequence[str], source: str, options: ReadOptions) -> Iterator[Described]:
     # Unlike multiprocessing, it neither forks nor runs the caller's script again.
     from joblib import Parallel, cpu_count, delayed
 
-    names = folder_files(folder, metadata.is_metadata)
     processes = min(cpu_count(), _MAX_PROCESSES) if len(names) >= MANY_FILES else 1
     batches = ({name: f"{folder}/{name}" for name in names[at : at + _BATCH]} for at in range(0, len(names), _BATCH))
     run = Parallel(processes, return_as="generator", batch_size=1, max_nbytes=None)
@@ -55,7 +56,7 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
-def describe(paths: Mapping[str, str], source: str, options: ReadOptions) -> list[Described]:
+def describe(paths: Mapping[str, str], source: str, options: ReadOptions, *, live: bool = True) -> list[Described]:
     """`paths` are by the names that records and problems give the files."""
     found: list[Described] = []
     for name, path in paths.items():
@@ -66,7 +67,7 @@ def describe(paths: Mapping[str, str], source: str, options: ReadOptions) -> lis
                     rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
                     found += _metadata(name, head + rest, source, options)
                     continue
-            found += _values(name, Path(path), is_netcdf(head), source, options)
+            found += _values(name, Path(path), is_netcdf(head), source, options, live)
         except OSError as error:
             found.append(Problem(name, f"it cannot be read ({error.strerror})"))
         except BrokerError as error:
@@ -87,7 +88,7 @@ def _metadata(name: str, document: bytes, source: str, options: ReadOptions) -> 
             yield Problem(each.item, f"{each.reason}, in {name}")
 
 
-def _values(name: str, path: Path, netcdf: bool, source: str, options: ReadOptions) -> list[Described]:
+def _values(name: str, path: Path, netcdf: bool, source: str, options: ReadOptions, live: bool) -> list[Described]:
     records, problems, only_grids = list[Record](), list[Problem](), False
     if netcdf:
         from broker.formats.netcdf.grid import grid_records
@@ -95,12 +96,22 @@ def _values(name: str, path: Path, netcdf: bool, source: str, options: ReadOptio
         grids, only_grids = grid_records(path)
         records = [replace(grid, identifier=name).identified(source) for grid in grids]
     if not only_grids:
-        bundle, grid_names = read_file(path, options), {grid.variable.code for grid in records}
-        problems = [Problem(name, problem.reason) for problem in bundle.problems if problem.item not in grid_names]
+        bundle, grid_names = read_named(path, name, options, live=live), {grid.variable.code for grid in records}
+        problems = [_in_file(name, each) for each in bundle.problems if each.item not in grid_names]
+        problems += (Notice(*each) for each in bundle.passed_over)
         for series in bundle.series:
             record = as_piece(series, name, source).record
+            problems += (Notice(name, warning) for warning in record.warnings if _OF_LINES.search(warning))
+            record = replace(record, warnings=tuple(filterfalse(_OF_LINES.search, record.warnings)))
             records.append(replace(record, variable=replace(record.variable, step=_steady_step(series))))
     return [*problems, *(replace(record, inputs=(name,), access={}) for record in records)]
+
+
+def _in_file(name: str, problem: Problem) -> Problem:
+    """A problem of the file itself keeps its records as they were, which one faulty row must not do."""
+    if isinstance(problem, RowFault):
+        return Problem(f"{name}, {problem.item}", problem.reason)
+    return Problem(name, problem.reason)
 
 
 def _steady_step(series: TimeSeries) -> str:

@@ -26,7 +26,7 @@ K = TypeVar("K", bound=Hashable)
 _NUMBER = re.compile(r"([<>]?)=?\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re.ASCII)
 _LOCAL_NUMBER = re.compile(r"[<>]?[+−-]?[\d.,'’\s]*\d[\d.,'’\s]*([eE][+-]?\d+)?")
 _SIGNS = {"<": Censored.BELOW, ">": Censored.ABOVE}
-_BLANKS = {"", "nan", "null", "none", "n/a", "na", "-"}
+BLANKS = ("", "nan", "null", "none", "n/a", "na", "-", "--", "---")
 
 
 class Status(NamedTuple):
@@ -81,7 +81,7 @@ class Points(Generic[M]):
         for mark, word in self._marks:
             key, status = interpret(mark)
             part_of_code.append(parts.setdefault(key, len(parts)))
-            statuses.append(_with_word(status, word))
+            statuses.append(with_word(status, word))
         if len(parts) == 1:
             yield next(iter(parts)), Columns(stamps, value, statuses, code)
             return
@@ -120,10 +120,10 @@ def _parse_value(text: str) -> tuple[float, str]:
         return float(match[2]), match[1]
     if not match and _LOCAL_NUMBER.fullmatch(text):
         raise FormatError(f"the value {text[:40]!r} is not a plain number with a decimal point")
-    return np.nan, "" if text.lower() in _BLANKS else text
+    return np.nan, "" if text.lower() in BLANKS else text
 
 
-def _with_word(status: Status, word: str) -> Status:
+def with_word(status: Status, word: str) -> Status:
     """A `<` or `>` censors the value, whether it stood before the number or, as at the USGS, among the flags."""
     sign = next((_SIGNS[each] for each in (word, *status.flags) if each in _SIGNS), status.censored)
     return Status(status.quality, sign, status.flags if word in ("", *_SIGNS) else (*status.flags, word))
@@ -159,7 +159,7 @@ def assemble(
     if own:
         stamp, usual_stamp = next((each for each in get_args(Stamp) if each == notes.get("stamp")), ""), ""
         stamps = stamps._replace(date_only=stamps.date_only or notes.get("stamp") == "date")
-    reading = on_station_clock(stamps, zone or options.timezone)
+    reading = on_station_clock(stamps, zone or options.zone_of(record.station))
     timing = place(stamps, reading, record.variable, options.stamp or stamp, usual_stamp)
     unbounded = reading.clock[reading.clock != timing.time] if timing.dated and timing.bounds is None else ()
     quality, censored, flags = zip(*columns.statuses, strict=True)

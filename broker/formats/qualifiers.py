@@ -10,10 +10,10 @@ CENSOR_CODES = {"lt": Censored.BELOW, "nd": Censored.BELOW, "pnq": Censored.BELO
 _USGS = {"A": Quality.GOOD, "P": Quality.UNCHECKED, "e": Quality.ESTIMATE, "E": Quality.ESTIMATE}
 # Only a description that begins this way counts: "not approved" and "affects the estimate" say otherwise.
 _OPENINGS = {
-    r"approved|validated|good\b": Quality.GOOD,
-    r"provisional|unchecked|raw\b|preliminary": Quality.UNCHECKED,
-    r"(value (has been|is|was) )?(edited or )?estimated?\b": Quality.ESTIMATE,
-    r"suspect|doubtful|questionable": Quality.SUSPECT,
+    r"approved|validated|good\b|gepr(ü|ue)ft|validée?$|validad[oa]$": Quality.GOOD,
+    r"provisional|unchecked|raw\b|preliminary|rohdaten|ungepr(ü|ue)ft|provisoire|brute?$": Quality.UNCHECKED,
+    r"(value (has been|is|was) )?(edited or )?(estimated?|estimée?|estimad[oa]|geschätzt)\b": Quality.ESTIMATE,
+    r"suspect|doubtful|questionable|douteu|dudos[oa]": Quality.SUSPECT,
     r"poor\b|rejected|bad\b": Quality.POOR,
 }
 

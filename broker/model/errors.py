@@ -28,6 +28,10 @@ class Problem(NamedTuple):
         return f"{self.item}: {self.reason}" if self.item else self.reason
 
 
+class Notice(Problem):
+    """Something for the operator to know, which leaves nothing missing."""
+
+
 class BrokerError(Exception):
     pass
 

@@ -20,6 +20,8 @@ from broker.model.time import DAY, Duration, Period, iso, naive_utc, parse_durat
 Times = NDArray[np.datetime64]
 Mask = NDArray[np.bool_]
 
+# Providers use these without declaring them, and no gauge reads them.
+UNDECLARED_NODATA = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99)
 STALE = "STALE: "  # starts a warning
 REPEAT_RULE = "Of values with one time, the one of best quality was kept, and of equals the last."
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from broker.model.countries import country_code
-from broker.model.options import ReadOptions
+from broker.model.options import ReadOptions, by_variable
 from broker.model.record import Augmentation, Kind, Record, Station, Variable
 from broker.model.text import distinct
 from broker.ontology.concepts import ontology
@@ -45,7 +45,7 @@ def _with_country_code(station: Station) -> Station:
 
 
 def augment_variable(variable: Variable, options: ReadOptions, known: Ontology | None = None) -> Variable:
-    units = options.units_by_variable() if options.unit else {}
+    units = by_variable(options.unit) if options.unit else {}
     concepts = options.concepts_by_variable() if options.concept else {}
     return _augmented(
         variable,

@@ -83,4 +83,5 @@ class Broker(Home):
             raise NotFound("nothing matches: the list of ids is empty")
         form, all_series = {name: options.pop(name, None) for name in OPTIONS}, options.pop("all_series", False)
         filters = Filters.named(text=text, **options)
+        self.watch.catch_up()
         return Delivery(self.gate(filters.view), named, filters, Wanted.parse(filters.period, **form), all_series)

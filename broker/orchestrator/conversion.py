@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from broker import plugins
-from broker.formats.base import as_piece, folder_files, format_for, format_name, read_file, save
+from broker.formats.base import format_for, format_name, save
+from broker.formats.folder import as_piece, folder_files, read_named, with_stations
 from broker.model.errors import BrokerError, FormatError, NotFound, Problem, UsageError, summarise, whole
 from broker.model.options import ReadOptions, parse_options
 from broker.model.series import Bundle, TimeSeries
@@ -67,7 +68,8 @@ def convert(
 def write(bundle: Bundle, format: str, path: Path) -> Written:
     save(plugins.load("formats", format).write(bundle), path)
     warnings = [Problem(each.record.title, text) for each in bundle.series for text in each.record.warnings]
-    return Written([path], len(bundle.series), sum(map(len, bundle.series)), warnings, list(bundle.problems))
+    values = sum(map(len, bundle.series))
+    return Written([path], len(bundle.series), values, warnings, list(bundle.problems), bundle.passed_over)
 
 
 def _refuse_overwriting(source: Path, target: Path) -> None:
@@ -90,7 +92,7 @@ def _inputs(folder: Path, output: Path | None) -> list[Path]:
 
 def _read(path: Path, options: ReadOptions) -> Bundle:
     try:
-        bundle = read_file(path, options)
+        bundle = read_named(path, path.absolute().as_posix(), options)
     except FileNotFoundError:
         raise NotFound(f"there is no file {path}") from None
     except (FormatError, OSError) as error:
@@ -107,7 +109,7 @@ def _load(path: Path, options: ReadOptions, unit: str | None, output: Path | Non
 
 def _join_folder(folder: Path, options: ReadOptions, output: Path | None) -> Bundle:
     pieces: defaultdict[str, list[TimeSeries]] = defaultdict(list)
-    problems: list[Problem] = []
+    (options, problems), passed_over = with_stations(folder, options), list[Problem]()
     for path in _inputs(folder, output):
         name = path.relative_to(folder).as_posix()
         try:
@@ -116,12 +118,13 @@ def _join_folder(folder: Path, options: ReadOptions, output: Path | None) -> Bun
             problems.append(Problem(name, str(error).removeprefix(f"{path}: ")))
             continue
         problems += (Problem(name, str(problem)) for problem in bundle.problems)
+        passed_over += (Problem(name, each.reason) for each in bundle.passed_over)
         for series in bundle.series:
             piece = as_piece(series, name)
             pieces[piece.record.id].append(piece)
-    if problems and not pieces:
-        raise FormatError(summarise(problems))
-    return Bundle([joined(each) for each in pieces.values()], problems)
+    if (problems or passed_over) and not pieces:
+        raise FormatError(summarise(problems + passed_over))
+    return Bundle([joined(each) for each in pieces.values()], problems, passed_over)
 
 
 def _file_by_file(source: Path, folder: Path, format: str, options: ReadOptions, unit: str | None) -> Written:
@@ -134,7 +137,7 @@ def _file_by_file(source: Path, folder: Path, format: str, options: ReadOptions,
     stems = Counter(name.with_suffix("").as_posix().lower() for name in names.values())
     inputs = {path.resolve() for path in names}
     done: list[Written] = []
-    problems: list[Problem] = []
+    (options, problems), passed_over = with_stations(source, options), list[Problem]()
     for path, name in names.items():
         # a.xml and a.nc would both become a.csv.
         target = folder / (
@@ -144,6 +147,9 @@ def _file_by_file(source: Path, folder: Path, format: str, options: ReadOptions,
             if target.resolve() in inputs:
                 raise UsageError(f"{target} is an input; write somewhere else")
             bundle = _load(path, options, unit)
+            passed_over += (Problem(str(name), each.reason) for each in bundle.passed_over)
+            if bundle.passed_over and not bundle.series:
+                continue
             target.parent.mkdir(parents=True, exist_ok=True)
             done.append(write(bundle, format, target))
         except BrokerError as error:
@@ -151,11 +157,12 @@ def _file_by_file(source: Path, folder: Path, format: str, options: ReadOptions,
                 raise
             problems.append(Problem(str(name), str(error).removeprefix(f"{path}: ")))
     if not done:
-        raise FormatError(summarise(problems))
+        raise FormatError(summarise(problems + passed_over))
     return Written(
         [file for each in done for file in each.files],
         sum(each.series for each in done),
         sum(each.values for each in done),
         [warning for each in done for warning in each.warnings],
         problems + [problem for each in done for problem in each.problems],
+        passed_over,
     )

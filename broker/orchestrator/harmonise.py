@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from broker.model.errors import FormatError, UsageError
 from broker.model.options import ReadOptions
 from broker.model.record import Statistic
-from broker.model.series import Quality, TimeSeries, join
+from broker.model.series import UNDECLARED_NODATA, Quality, TimeSeries, join
 from broker.ontology.augment import augment
 from broker.ontology.concepts import Ontology
 from broker.ontology.units import conversion
-
-# Providers use these without declaring them, and no gauge reads them.
-UNDECLARED_NODATA = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99)
 
 
 def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None = None) -> TimeSeries:

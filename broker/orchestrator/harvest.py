@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
 from broker.formats.plausible import plausible
-from broker.model.errors import BrokerError, Problem
+from broker.model.errors import BrokerError, Notice, Problem
 from broker.model.fields import Field
 from broker.model.query import Is
 from broker.model.record import WIGOS_ID, Entry, Kind, Party, Record, Station, Withdrawal
@@ -68,6 +68,8 @@ class Harvest:
                     record = prepared(item.record, accessor.options, report.started, self._known)
                     self._note(record)
                     yield Entry(record, item.original)
+                elif isinstance(item, Notice):
+                    report.warnings += [Problem(*item)] * (len(report.warnings) < MAX_WARNINGS)
                 elif isinstance(item, Problem):
                     report.problems.append(item)
                 elif isinstance(item, Withdrawal):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
@@ -22,12 +22,16 @@ from broker.orchestrator.completeness import Lesson, in_words
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.providers import Providers
 from broker.orchestrator.vocabulary import reaugment
+from broker.orchestrator.watch import Watch
 from broker.registry.cache import Cache
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import State
 from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
 from broker.registry.views import View, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
+
+if TYPE_CHECKING:
+    from broker.orchestrator.check import Check
 
 
 class Home:
@@ -40,6 +44,7 @@ class Home:
             self.catalogue = EmbeddedCatalogue(self.home / "catalogue.sqlite")
             self.cache = Cache(self.home / "cache.sqlite", self.settings.cache_mb << 20)
         self._providers = Providers(self.settings, self.cache)
+        self.watch = Watch(self._watched, self._outdated, self.harvest)
 
     def close(self) -> None:
         self._providers.close()
@@ -104,6 +109,22 @@ class Home:
             self.state.removals.remove(id)
             self.state.sources.put(id, source, replace=False)
         return source
+
+    def add_preset(
+        self, id: str, preset: str, url: str | None = None, *, private: bool = False, settings: Mapping[str, Any] = {}
+    ) -> Source:
+        """The address and the settings, if given, replace the preset's."""
+        from broker.accessors.presets import preset_named
+
+        found = preset_named(preset)
+        return self.add_source(
+            id, found.type, url or found.url, private=private, settings={**found.settings, **settings}
+        )
+
+    def check_source(self, id: str) -> "Check":
+        from broker.orchestrator.check import check_source
+
+        return check_source(self._providers.of(self.state.sources.get(id)).accessor, self.ontology)
 
     def change_source(self, id: str, settings: Mapping[str, Any]) -> Source:
         """An empty value takes a setting away."""
@@ -179,6 +200,12 @@ class Home:
                 done = replace(source, harvested=report.finished, bookmark=harvest.bookmark)
                 self.state.sources.change(id, lambda _: done)
         return report
+
+    def _watched(self) -> list[Source]:
+        return [each for each in self.state.sources.all().values() if each.bookmark and "://" not in each.url]
+
+    def _outdated(self, source: Source) -> bool:
+        return source.bookmark is not None and self._providers.of(source).accessor.outdated(source.bookmark)
 
     # Views
 

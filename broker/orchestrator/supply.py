@@ -9,15 +9,18 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from broker.accessors.base import Accessor
-from broker.model.errors import ProviderError
+from broker.model.errors import PartialResult, ProviderError, summarise
 from broker.model.record import Record
-from broker.model.series import TimeSeries
+from broker.model.series import TimeSeries, concatenated
 from broker.model.time import DAY, Days, Period, parse_duration
 from broker.orchestrator.completeness import learn
+from broker.orchestrator.harmonise import augmented, joined
 from broker.orchestrator.windows import Ledger, Window, ledger_of, stitched
 from broker.registry.cache import Cache, Stored
 from broker.settings import Settings
 
+_ALL_DAYS = Days.of(Period())
+_PART = 20_000  # points
 _MOST_GAPS = 3  # with more, one long request is kinder to the provider
 
 
@@ -59,6 +62,27 @@ class Supply:
         return shared.result()
 
     def _get(self, accessor: Accessor[Any], record: Record, days: Days, refresh: bool) -> Supplied:
+        try:
+            if self.cache.most_bytes and (edition := accessor.edition(record)):
+                return self._of_edition(accessor, record, days, edition, refresh)
+            return self._of_windows(accessor, record, days, refresh)
+        except PartialResult as partial:  # it is never cached
+            return Supplied(partial.data, _moment(time.time()), lacking=summarise(partial.problems))
+
+    def _of_edition(self, accessor: Accessor[Any], record: Record, days: Days, edition: str, refresh: bool) -> Supplied:
+        """A large file is read once, and kept in parts until it changes."""
+        key = f"{_key(accessor, record)} {edition}"
+        windows = [] if refresh else list(map(Window.load, self.cache.read(key, days)))
+        if days.without(each.days for each in windows):
+            fetched = self._fetch(accessor, record, _ALL_DAYS)
+            series = joined([augmented(each, accessor.options) for each in fetched.pieces]).in_order()
+            windows = fetched._replace(pieces=[series]).in_parts(_PART)
+            self.cache.drop(record.id)
+            self.cache.replace(accessor.source, key, _ALL_DAYS, lambda _: [each.stored() for each in windows])
+        pieces = [each.cut(days).pieces[0] for each in windows if each.days.shared_with(days)]
+        return Supplied([concatenated(pieces)], _moment(time.time()))
+
+    def _of_windows(self, accessor: Accessor[Any], record: Record, days: Days, refresh: bool) -> Supplied:
         if not self._caches(accessor):
             window = self._fetch(accessor, record, days)
             return Supplied(window.pieces, _moment(window.fetched))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import msgspec
@@ -53,6 +54,16 @@ class Window(NamedTuple):
 
         pieces = [each if (kept := inside(micros(each.time))).all() else each.take(kept) for each in self.pieces]
         return Window(days, self.fetched, pieces, self.ledger[inside(self.ledger[:, 0])])
+
+    def in_parts(self, points: int) -> list["Window"]:
+        """Of one piece that is in order: whole days with about that many points."""
+        (piece,) = self.pieces
+        day = micros(piece.time) // (DAY * SECOND)
+        edges = [self.days.start, *np.unique(day[points::points]).tolist(), self.days.stop]
+        return [
+            self._replace(days=Days(*days), pieces=[piece.take(np.arange(*np.searchsorted(day, days)))])
+            for days in pairwise(edges)
+        ]
 
     def without(self, days: Days) -> list["Window"]:
         return [self.cut(rest) for rest in self.days.without([days])]

@@ -75,6 +75,11 @@ class Cache:
             while run("SELECT size FROM total").fetchone()[0] > self.most_bytes:
                 run("DELETE FROM windows WHERE id = (SELECT id FROM windows ORDER BY used, id LIMIT 1)")
 
+    def drop(self, id: str) -> None:
+        """The windows of every series whose name is this id, a space and more."""
+        with self._writing, self._database.transaction(writing=True) as database:
+            database.execute("DELETE FROM windows WHERE series > ? AND series < ?", (f"{id} ", f"{id}!"))
+
     def forget(self, source: str, *, lessons: bool) -> None:
         with self._writing, self._database.transaction(writing=True) as database:
             for table in ("windows", "lessons")[: 1 + lessons]:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from broker import ProviderError, UsageError
 from tests.catalogues import add, folder_of, iso
-from tests.support import gauge, http_server, store, value_files, waterml2, written
+from tests.support import AGENCY_FORMATS, OWN_FORMATS, gauge, http_server, store, value_files, waterml2, written
 
 
 def harvested(broker, location, **settings):
@@ -19,14 +19,14 @@ def aged(path, seconds):
     os.utime(path, (seconds, seconds))
 
 
-@pytest.mark.parametrize("name", value_files())
+@pytest.mark.parametrize("name", value_files(OWN_FORMATS + AGENCY_FORMATS))
 def test_every_recorded_file_is_harvested_and_served_whole(corpus, broker, name, tmp_path):
-    expected = value_files()[name]
+    expected = value_files(OWN_FORMATS + AGENCY_FORMATS)[name]
     report = harvested(broker, corpus / name)
     assert (report.records, report.problems) == (len(expected), [])
     if expected:
         broker.download(tmp_path / "out.csv", source="s", unit="original")
-        table = pd.read_csv(tmp_path / "out.csv")
+        table = pd.read_csv(tmp_path / "out.csv", low_memory=False)
         assert table.value.count() == sum(each["count"] for each in expected)
         assert table.value.sum() == pytest.approx(sum(each["sum"] for each in expected), rel=1e-6)
 

@@ -99,7 +99,7 @@ def test_a_write_that_fails_keeps_the_older_file(cli, tmp_path):
         ("convert in.xml out.nc --set timezon=UTC", "not a setting"),
         ("convert in.xml out.nc --set timezone=Mars/Olympus", "not a time zone"),
         ("convert in.xml out.nc --unit m", "cannot convert"),
-        ("source add s --type soap --url in.xml", "csw, files, oaipmh, wof"),
+        ("source add s --type soap --url in.xml", "not among the accessors: "),
         ("source add a:b --type files --url in.xml", "cannot name"),
         ("source add s --type files --url none", "no file or folder"),
         ("source add s --type files --url in.xml --set concurrency=many", "concurrency"),

@@ -51,6 +51,10 @@ Part = tuple[str, str, str, str]  # method, source, level, depth
 def read(path: Path, options: ReadOptions) -> Bundle:
     blocks: dict[Element, Points[Mark]] = defaultdict(Points)
     root = xml.parse(path, ["values"], "value", lambda block, values: _drain(blocks[block], values), options.encoding)
+    return bundle_of(root, blocks, options)
+
+
+def bundle_of(root: Element, blocks: dict[Element, Points[Mark]], options: ReadOptions) -> Bundle:
     if root.find(".//timeseriesresponse") is None:
         raise FormatError("the document is not a WaterML 1.x timeSeriesResponse")
     partial = notes(root.find(".//queryinfo")).get("partial")

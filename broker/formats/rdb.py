@@ -1,0 +1,144 @@
+"""USGS RDB: tab-separated, with comments that describe each site's columns."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from broker.formats.base import Reader
+from broker.formats.clock import Stamps, offset_minutes, parse_stamps
+from broker.formats.points import NO_POINTS, Status, assemble, grouped_rows
+from broker.formats.qualifiers import quality_of
+from broker.formats.tables.cells import points
+from broker.formats.tables.numbers import read_numbers
+from broker.formats.waterml1.metadata import USGS_STATISTICS
+from broker.model.errors import FormatError
+from broker.model.options import ReadOptions
+from broker.model.record import Record, Station, Statistic, Variable
+from broker.model.series import UNDECLARED_NODATA, Bundle, TimeSeries
+
+# What the USGS means by these. Elsewhere, some are other zones.
+US_ZONES = {
+    f"{letters}{kind}T": f"{hours + (kind == 'D'):+03}:00"
+    for letters, hours in {"A": -4, "E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10, "S": -11, "G": 10}.items()
+    for kind in "SD"
+} | {"CHST": "+10:00", "UTC": "+00:00", "GMT": "+00:00"}
+# The names of the columns, and then their widths and types.
+_HEADER = re.compile(rb"\n([^#\n][^\n]*)\n(?:\d*[sdnSDN]\t)+\d*[sdnSDN]\t*\r?(?:\n|$)")
+_VALUES = re.compile(r"(\d+)_(\d{5})(?:_(\d{5}))?")
+
+
+class Section(NamedTuple):
+    comments: str
+    table: pa.Table
+    line: int  # of its first row
+
+
+def sections(document: bytes) -> Iterator[Section]:
+    """Each site may have columns of its own."""
+    document, start = b"\n" + document.removeprefix(b"\xef\xbb\xbf"), 0
+    while header := _HEADER.search(document, start):
+        ends = (document.find(mark, header.end() - 1) for mark in (b"\n#", b"\nagency_cd\t"))
+        end = min((at for at in ends if at >= 0), default=len(document))
+        names = header[1].decode(errors="replace").strip().split("\t")
+        line = document.count(b"\n", 0, header.end())
+        yield Section(
+            document[start : header.start()].decode(errors="replace"),
+            _table(names, document[header.end() : end], line),
+            line,
+        )
+        start = end
+    if re.search(rb"\n[^#\s]", document[start:]):
+        raise FormatError("some rows have no header above them")
+
+
+def _table(names: list[str], rows: bytes, line: int) -> pa.Table:
+    if not rows.strip():
+        return pa.table([pa.array([], pa.string())] * len(names), names)
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(rows),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        wrong = (at for at, row in enumerate(rows.split(b"\n")) if row.strip() and row.count(b"\t") != len(names) - 1)
+        raise FormatError(
+            f"line {line + next(wrong, 0)} is cut short, or lacks some of its {len(names)} cells"
+        ) from error
+
+
+def usgs_variable(code: str, description: str, statistic_code: str) -> Variable:
+    """The description ends with the unit, and perhaps with a statistic or a sensor in brackets."""
+    statistic = USGS_STATISTICS.get(statistic_code, Statistic.UNKNOWN) if statistic_code else Statistic.INSTANTANEOUS
+    if code == "00045" and statistic is Statistic.INSTANTANEOUS:
+        statistic = Statistic.TOTAL  # the rain since the reading before
+    day = "P1D" * (statistic_code not in ("", "00011"))
+    basis = "" if statistic else f"USGS statistic {statistic_code}"
+    return Variable(code, description or code, statistic=statistic, step=day, interval=day, basis=basis)
+
+
+def usgs_status(codes: str = "") -> Status:
+    flags = tuple(filter(None, re.split("[:, ]", codes)))
+    return Status(quality_of(flags, {}, usgs=True), flags=flags)
+
+
+def _read(path: Path, options: ReadOptions) -> Bundle:
+    found, comments = list[TimeSeries](), ""
+    for section in sections(path.read_bytes()):
+        comments += section.comments
+        if not {"site_no", "datetime"} <= set(section.table.column_names):
+            raise FormatError("this RDB file holds no time series, as it has no site_no and datetime")
+        sites = section.table["site_no"].combine_chunks().dictionary_encode()
+        codes = sites.dictionary.to_pylist() or re.findall(r"Data provided for site (\w+)", section.comments)
+        for code, rows in zip(codes, grouped_rows(sites.indices.to_numpy(), len(codes)), strict=True):
+            table = section.table if len(codes) == 1 else section.table.take(rows)
+            found += _series(code, table, section.line + rows, comments, options)
+    return Bundle(found)
+
+
+def _series(
+    code: str, table: pa.Table, lines: NDArray[Any], comments: str, options: ReadOptions
+) -> Iterator[TimeSeries]:
+    named = re.search(rf"# +\w+ +{re.escape(code)} (.*\S)", comments)
+    station = Station(code, named[1] if named else "", "NWIS", country="USA")
+    stamps = _stamps(table) if len(table) else None
+    for name in table.column_names:
+        if not (parts := _VALUES.fullmatch(name)):
+            continue
+        method, parameter, statistic = parts.groups("")
+        described = re.findall(rf"# +{method} +{parameter} +(?:{statistic or '-'} +)?(?:\d+ +)?(.*\S)", comments)
+        words = re.sub(r",? \[.*\]$| \(\w+\)$" if statistic else r",? \[.*\]$", "", described[-1] if described else "")
+        columns = NO_POINTS
+        if stamps:
+            numbers = read_numbers(table[name].combine_chunks())
+            if numbers.faulty:
+                row = numbers.faulty[0]
+                raise FormatError(f"line {lines[row]}: {table[name][row].as_py()[:40]!r} is not a number")
+            flags = [table[each].combine_chunks() for each in table.column_names if each == f"{name}_cd"]
+            columns = points(stamps, numbers, flags, usgs_status)
+        record = Record(station=station, variable=usgs_variable(parameter, words, statistic), method=method)
+        yield assemble(record, columns, options, usual_stamp="end", nodata=UNDECLARED_NODATA)
+
+
+def _stamps(table: pa.Table) -> Stamps:
+    stamps = parse_stamps(table["datetime"].combine_chunks())
+    if "tz_cd" not in table.column_names:
+        return stamps
+    zones = pc.utf8_upper(table["tz_cd"].combine_chunks()).dictionary_encode()
+    minutes = np.array([offset_minutes(US_ZONES.get(each, each)) for each in zones.dictionary.to_pylist()], np.float32)
+    return stamps._replace(offset=minutes[zones.indices.to_numpy()])
+
+
+def _recognises(head: bytes) -> bool:
+    return b"site_no\t" in head and bool(_HEADER.search(b"\n" + head))
+
+
+RDB = Reader("USGS RDB", (".rdb",), _read, _recognises, by_line=True)
