@@ -32,6 +32,7 @@ TIME = rf"(?:{_DAY})(?:[T ,_]+(?:{CLOCK}|\d\dZ?))?|{CLOCK}(?: (?:{_DAY}))?"
 _READING = re.compile(r"[ T]?(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.? ?m\.?)? ?(.*)", re.I)
 _ORDERS = ("dmy", "mdy", "ymd")
 _NAT = np.datetime64("NaT", "us")
+_EPOCH, _NO_DAY = date(1970, 1, 1), int(_NAT.astype(np.int64))
 _SECOND, _DAY_LENGTH = 1_000_000, 86_400_000_000
 
 
@@ -104,8 +105,8 @@ def _month(word: str) -> int:
     return MONTHS.get(fold(word), 0)
 
 
-def _day(text: str, order: str) -> np.datetime64:
-    """`order` decides only where the text does not."""
+def _day(text: str, order: str) -> int:
+    """In microseconds from 1970. `order` decides only where the text does not."""
     parts = re.findall(r"\d+|[A-Za-zÀ-ÿ]{3,}", text)
     named = [part for part in parts if not part.isdigit()]
     numbers = [part for part in parts if part.isdigit()]
@@ -114,7 +115,7 @@ def _day(text: str, order: str) -> np.datetime64:
         numbers = numbers if year_first else numbers[::-1]
         numbers, order = [*numbers[:1], str(_month(named[0])), *numbers[1:]], "ymd"
     elif named or not numbers:
-        return _NAT
+        return _NO_DAY
     elif len(numbers[0]) == 8 and len(numbers) == 1:
         numbers, order = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]], "ymd"
     elif len(numbers[0]) == 4:
@@ -122,7 +123,7 @@ def _day(text: str, order: str) -> np.datetime64:
     elif len(numbers) == 2 and len(numbers[1]) == 4:
         numbers, order = numbers[::-1], "ymd"
     elif len(numbers) < 3:
-        return _NAT
+        return _NO_DAY
     numbers += ["1"] * (len(numbers) == 2)
     with suppress(ValueError, KeyError, OverflowError):
         field = dict(zip(order + "h", numbers, strict=False))
@@ -130,8 +131,8 @@ def _day(text: str, order: str) -> np.datetime64:
         if len(field["y"]) == 2:
             year += 2000 if year <= date.today().year % 100 + 1 else 1900
         if len(field["y"]) in (2, 4) and len(numbers) <= 4 and (hour := int(field.get("h", 0))) <= 24:
-            return np.datetime64(date(year, int(field["m"]), int(field["d"])), "us") + np.timedelta64(hour, "h")
-    return _NAT
+            return ((date(year, int(field["m"]), int(field["d"])) - _EPOCH).days * 24 + hour) * 3600 * _SECOND
+    return _NO_DAY
 
 
 def _settled(days: pa.DictionaryArray, since_midnight: NDArray[Any], order: str) -> Times:
@@ -140,7 +141,7 @@ def _settled(days: pa.DictionaryArray, since_midnight: NDArray[Any], order: str)
     open_ = matching(days.dictionary, r"^\d\d?[-/.] ?\d\d?[-/.] ?\d\d")
     short = matching(days.dictionary, r"^\d\d?\D+\d\d?\D+\d\d(\D|$)")
     orders = [order] if order else _ORDERS[: 2 + short.any()] if open_.any() else ["ymd"]
-    readings = {each: np.array([_day(text, each) for text in texts], "M8[us]") for each in orders}
+    readings = {each: np.array([_day(text, each) for text in texts], np.int64).view("M8[us]") for each in orders}
     if len(readings) > 1:
         order = _order(readings, texts, open_, places, since_midnight)
     clock: Times = readings[order or orders[0]][places] + since_midnight

@@ -33,11 +33,13 @@ def keys_of(columns: list[Column], table: Table, clock: Times) -> list[Column]:
         return bool(having(roles)) or not table.facts.keys().isdisjoint(roles)
 
     def repeats(keys: Sequence[Column]) -> int:
-        codes = [times, *(key.encoded[1] for key in keys)]
+        if (clock[1:] > clock[:-1]).all():
+            return 0
+        codes = [pa.array(clock.view(np.int64)).dictionary_encode().indices.to_numpy()]
+        codes += (key.encoded[1] for key in keys)
         return count - 1 - int(combined(codes, count).max(initial=-1))
 
     count, values = len(clock), having([Role.VALUE])
-    times = pa.array(clock.view(np.int64)).dictionary_encode().indices.to_numpy()
     keys = [*having(CODES)[:1], *having(VARIABLES)[:1], *(each for each in columns if each.role in _TELLING)]
     for column in columns:
         text = column.role is Role.NONE and len(column.sample) and not column.evidence.numbers

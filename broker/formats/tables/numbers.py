@@ -87,11 +87,11 @@ class Evidence(NamedTuple):
 
 def read_numbers(cells: pa.Array, decimal: Decimal = "point", *, typed: bool = False) -> Numbers:
     """If the cells are `typed`, as a workbook's are, those without a comma always have a decimal point."""
-    if decimal != "comma":
-        with suppress(pa.ArrowInvalid):
-            value = _floats(pc.if_else(pc.equal(cells, ""), None, cells))
-            if not np.isinf(value).any():
-                return Numbers(value)
+    with suppress(pa.ArrowInvalid):
+        # A point among decimal commas is of thousands, so it is made to fail here.
+        quick = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".") if decimal == "comma" else cells
+        if not np.isinf(value := _floats(pc.if_else(pc.equal(cells, ""), None, quick))).any():
+            return Numbers(value)
     encoded = cells.dictionary_encode()
     texts, places = encoded.dictionary, encoded.indices.to_numpy()
     fits, plain = matching(texts, _SPELLINGS[decimal or "point"]), texts

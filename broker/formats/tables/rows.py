@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from broker.formats.tables.dates import TIME
-from broker.formats.tables.numbers import NUMBER
+from broker.formats.tables.numbers import NUMBER, matching
 from broker.model.errors import FormatError
 
 MAX_BYTES = 500 << 20
@@ -92,14 +92,15 @@ def decoded(path: Path, encoding: str) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise FormatError(f"a table is at most {MAX_BYTES >> 20} MB; split it into several files")
     text = UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=["utf-8"]).unicode_markup
-    return (
-        unicodedata.normalize("NFC", re.sub("[\0\x1a\ufeff]", "", text or "")).replace("\r\n", "\n").replace("\r", "\n")
-    )
+    text = (text or "").replace("\0", "").rstrip("\x1a").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 
 def split(text: str, separator: str = "") -> Rows:
     separator = separator or _separator(text)
     lines = pc.split_pattern(pa.array([text]), "\n").values
+    if '"' in text and not _simply_quoted(pa.array(text[:20_000].replace("\n", separator).split(separator)[:-1])):
+        return Rows.gathered(_quoted(text, separator), separator)
     if separator == " ":
         lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
     else:
@@ -107,9 +108,13 @@ def split(text: str, separator: str = "") -> Rows:
     rows = Rows.of(lists, numbers := np.arange(1, len(lines) + 1), separator)
     if '"' not in text:
         return rows
-    if pc.all(pc.match_substring_regex(rows.cells, '^("[^"]*"|[^"]*)$')).as_py():  # far quicker than the csv module
+    if _simply_quoted(rows.cells):  # far quicker than the csv module
         return Rows.of(pa.ListArray.from_arrays(lists.offsets, pc.utf8_trim(rows.cells, '"')), numbers, separator)
     return Rows.gathered(_quoted(text, separator), separator)
+
+
+def _simply_quoted(cells: pa.Array) -> bool:
+    return bool(matching(cells.cast(pa.string()), '^("[^"]*"|[^"]*)$').all())
 
 
 def _quoted(text: str, separator: str) -> Iterable[tuple[int, list[str]]]:
