@@ -36,6 +36,7 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
     language: str = ""
     cache: bool = True
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 6
+    rate: Annotated[float, Meta(ge=0)] = 0  # requests a second; 0 is no limit
     wigos_issuer: str = ""  # the first three parts of the WIGOS identifiers of its stations
     codes: Literal["", "grdc", "national"] = ""  # what its stations' codes are, if others know them too
     station_ids: str = ""  # CODE=ID pairs separated by commas, such as A1=grdc:6335020
@@ -59,6 +60,7 @@ class Accessor(ABC, Generic[Options]):
     """Lists a provider's records and fetches their values. Making one opens no connection."""
 
     options_type: ClassVar[type[Any]] = SourceOptions
+    serves_values: ClassVar[bool] = True
 
     def __init__(self, source: str, url: str, options: Options, connection: Connection) -> None:
         self.source, self.url, self.options, self.connection = source, url, options, connection

@@ -1,10 +1,10 @@
 """What the accessors of metadata catalogues share."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NoReturn, TypeVar
 
 from broker.accessors.base import Accessor, Asking, Listed, SourceOptions
+from broker.accessors.client import Client, secret
 from broker.formats import tree
 from broker.formats.metadata import MAX_DOCUMENT
 from broker.model.errors import Fault, FormatError, Problem, ProviderError, UsageError, summarise
@@ -21,6 +21,12 @@ Options = TypeVar("Options", bound=CatalogueOptions)
 
 
 class CatalogueAccessor(Accessor[Options]):
+    serves_values = False
+
+    @property
+    def client(self) -> Client:
+        return Client(self.connection, self.url, self.options.token_env, encoding=self.options.encoding)
+
     def fetch(self, record: Record, period: Period) -> NoReturn:
         raise UsageError(f"the source {self.source} holds metadata, not values")
 
@@ -30,10 +36,8 @@ class CatalogueAccessor(Accessor[Options]):
         """The root of the reply, which must have the expected name."""
         # A harvest wants only what another broker holds itself.
         headers = {VIA: ",".join(asking.via) if asking else "*"} | ({"Content-Type": "application/xml"} if body else {})
-        if name := self.options.token_env:
-            if not os.environ.get(name):
-                raise ProviderError(f"the environment variable {name} is not set")
-            headers["Authorization"] = f"Bearer {os.environ[name]}"
+        if token := secret(self.options.token_env):
+            headers["Authorization"] = f"Bearer {token}"
         until = asking.deadline if asking else None
         with self.connection.request(self.url, params=params, body=body, headers=headers, until=until) as reply:
             if reply.path.stat().st_size > MAX_DOCUMENT:

@@ -5,7 +5,9 @@ from datetime import date, timedelta
 
 from msgspec.structs import replace
 
-from broker.accessors.rest import Json, Page, RestAccessor, Row, check_station, placed
+from broker.accessors.client import Json, feature_page
+from broker.accessors.replies import Row, RowAccessor
+from broker.accessors.service import ServiceOptions, check_own, placed
 from broker.formats.points import Status
 from broker.formats.qualifiers import quality_of
 from broker.model.record import Party, Record, Station, Statistic, Variable
@@ -17,20 +19,18 @@ _LOCAL_DATUMS = ("", "ASSUMED DATUM", "ARBITRAIRE")
 _KEPT_DAYS = 30
 
 
-def _page(reply: Json) -> Page:
-    following = next((link["href"] for link in reply.get("links", ()) if link["rel"] == "next"), None)
-    return Page(reply["features"], reply.get("numberMatched"), following)
-
-
-class GeoMet(RestAccessor):
+class GeoMet(RowAccessor[ServiceOptions]):
     def _items(self, collection: str, **params: str | None) -> Iterator[Json]:
-        return self.paged(f"hydrometric-{collection}/items", {"f": "json", "limit": "10000", **params}, _page)
+        return self.client.paged(
+            f"hydrometric-{collection}/items", {"f": "json", "limit": "10000", **params}, feature_page
+        )
 
     def stations(self) -> Iterator[tuple[str, Json]]:
-        codes = self.options.station_codes
+        codes, box = self.codes, ",".join(map(str, self.options.box or ()))
         for code in codes if 0 < len(codes) <= 20 else [""]:
             yield from (
-                (each["properties"]["STATION_NUMBER"], each) for each in self._items("stations", STATION_NUMBER=code)
+                (each["properties"]["STATION_NUMBER"], each)
+                for each in self._items("stations", STATION_NUMBER=code, bbox=box)
             )
 
     def records(self, station: Json) -> Iterable[Record]:
@@ -46,17 +46,17 @@ class GeoMet(RestAccessor):
             yield Record(station=own, variable=daily, parties=parties)
             if facts.get("REAL_TIME"):
                 yield Record(
-                    station=own, variable=reading, parties=parties, ongoing=True, access={"days": str(_KEPT_DAYS)}
+                    station=own, variable=reading, parties=parties, ongoing=True, access={"kept": str(_KEPT_DAYS)}
                 )
 
-    def rows(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
+    def ask(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
         code, daily = record.variable.code, record.variable.statistic is Statistic.MEAN
         first = first or date.today() - timedelta(days=2 * _KEPT_DAYS)
         window = f"{first}/{last}" if daily else f"{first}T00:00:00Z/{last}T00:00:00Z"
         collection, time = ("daily-mean", "DATE") if daily else ("realtime", "DATETIME")
         for item in self._items(collection, STATION_NUMBER=record.station.code, datetime=window, sortby=time):
             facts = item["properties"]
-            check_station(record, facts["STATION_NUMBER"])
+            check_own("station", record.station.code, facts["STATION_NUMBER"])
             flags: tuple[str, ...] = tuple(filter(None, [facts.get(f"{code}_SYMBOL_EN")]))
             # A row is there for either variable, so one with nothing to say of this one is none of its points.
             if facts[code] is not None or flags:

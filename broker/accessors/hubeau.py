@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 
-from broker.accessors.rest import Json, Page, RestAccessor, Row, check_station, placed
+from broker.accessors.client import Json, Page, batches
+from broker.accessors.replies import Row, RowAccessor
+from broker.accessors.service import ServiceOptions, check_own, placed
 from broker.formats.points import Status
-from broker.model.errors import ProviderError
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Quality
 
@@ -16,21 +17,22 @@ _READINGS = [
     for code, name, unit in (("Q", "Débit", "l/s"), ("H", "Hauteur d'eau", "mm"))
 ]
 _VALIDATED, _GOOD, _ON_THE_STAFF = 16, 20, 31
-_SIZE = "10000"
+_SIZE, _DEPTH = "10000", 20_000
 
 
 def _page(reply: Json) -> Page:
     return Page(reply["data"], reply["count"], reply["next"])
 
 
-class HubEau(RestAccessor):
-    depth = 20_000
-
+class HubEau(RowAccessor[ServiceOptions]):
     def stations(self) -> Iterator[tuple[str, Json]]:
-        codes = self.options.station_codes
-        for start in range(0, len(codes) or 1, 100):
-            params = {"code_station": ",".join(codes[start : start + 100]), "size": _SIZE}
-            yield from ((item["code_station"], item) for item in self.paged("referentiel/stations", params, _page))
+        box = ",".join(map(str, self.options.box or ()))
+        for codes in batches(self.codes, 100):
+            params = {"code_station": ",".join(codes), "bbox": box, "size": _SIZE}
+            yield from (
+                (item["code_station"], item)
+                for item in self.client.paged("referentiel/stations", params, _page, _DEPTH)
+            )
 
     def records(self, station: Json) -> Iterable[Record]:
         """The list does not say what a station measures, so some of these have no values."""
@@ -43,23 +45,22 @@ class HubEau(RestAccessor):
         )
         yield Record(station=own, variable=_DAILY, start=opened, end=closed, ongoing=bool(working))
         if working:
-            yield from (Record(station=own, variable=each, ongoing=True, access={"days": "31"}) for each in _READINGS)
+            yield from (Record(station=own, variable=each, ongoing=True, access={"kept": "31"}) for each in _READINGS)
 
-    def rows(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
+    def ask(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
         code, elab = record.variable.code, "_elab" * (record.variable.code == _DAILY.code)
         params = {
             "code_entite": record.station.code,
             f"grandeur_hydro{elab}": code,
             f"date_debut_obs{elab}": str(first) if first else None,
-            f"date_fin_obs{elab}": str(last),
+            f"date_fin_obs{elab}": str(last) if last < date.today() else None,
             "size": _SIZE,
         }
-        for item in self.paged("obs_elab" if elab else "observations_tr", params, _page):
+        for item in self.client.paged("obs_elab" if elab else "observations_tr", params, _page, _DEPTH):
             if item["code_station"] is None:  # the site's own copy of the value
                 continue
-            check_station(record, item["code_station"])
-            if item[f"grandeur_hydro{elab}"] != code:
-                raise ProviderError(f"the provider answered with {item[f'grandeur_hydro{elab}']} instead")
+            check_own("station", record.station.code, item["code_station"])
+            check_own("variable", code, item[f"grandeur_hydro{elab}"])
             system = item.get("code_systeme_alti_serie") if code == "H" else None
             datum = "" if system in (None, _ON_THE_STAFF) else f"Sandre altitude system {system}"
             yield Row(

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from urllib.parse import quote
 
-from broker.accessors.rest import Json, RestAccessor, Row, placed
+from broker.accessors.client import Json
+from broker.accessors.replies import Row, RowAccessor
+from broker.accessors.service import ServiceOptions, placed
 from broker.formats.points import Status
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Quality
@@ -13,9 +15,9 @@ from broker.model.time import parse_duration
 _KEPT_DAYS = 31
 
 
-class PegelOnline(RestAccessor):
+class PegelOnline(RowAccessor[ServiceOptions]):
     def stations(self) -> Iterator[tuple[str, Json]]:
-        return ((item["number"], item) for item in self.get("stations.json", {"includeTimeseries": "true"}))
+        return ((item["number"], item) for item in self.client.json("stations.json", {"includeTimeseries": "true"}))
 
     def records(self, station: Json) -> Iterable[Record]:
         own = Station(station["number"], station["longname"], zone="Europe/Berlin")
@@ -30,14 +32,14 @@ class PegelOnline(RestAccessor):
                 statistic=Statistic.UNKNOWN if name.upper().startswith("NIEDERSCHLAG") else Statistic.INSTANTANEOUS,
                 step=str(parse_duration(f"{minutes} min")) if minutes else "",
             )
-            access = {"uuid": station["uuid"], "days": str(_KEPT_DAYS)}
+            access = {"uuid": station["uuid"], "kept": str(_KEPT_DAYS)}
             yield Record(
                 station=own, variable=variable, places=(station["water"]["longname"],), ongoing=True, access=access
             )
 
-    def rows(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
+    def ask(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
         path = "/".join(quote(each, safe="") for each in (record.access["uuid"], record.variable.code))
         start = first or date.today() - timedelta(days=_KEPT_DAYS + 1)  # without one, it sends only the last days
         window = {"start": f"{start}T00:00:00Z", "end": f"{last}T00:00:00Z"}
-        for item in self.get(f"stations/{path}/measurements.json", window):
+        for item in self.client.json(f"stations/{path}/measurements.json", window):
             yield Row(item["timestamp"], item["value"], Status(Quality.UNCHECKED))

@@ -13,10 +13,12 @@ from typing import NamedTuple
 import httpx
 
 from broker.model.errors import ProviderError, UsageError
+from broker.model.source import VIA
 from broker.settings import Settings
 
 MAX_REDIRECTS = 5
 MAX_WAIT = 120  # seconds that a provider may ask us to hold a request
+_PUBLIC_HEADERS = ("Content-Type", "SOAPAction", VIA)  # any other may hold a key
 _PASSING = {408, 429, 502, 503, 504}
 
 
@@ -29,8 +31,15 @@ class TooLarge(ProviderError):
     """A request for less may succeed."""
 
 
+class Absent(ProviderError):
+    """HTTP 404, by which some providers mean that nothing matches."""
+
+
 class _Passing(Exception):
     """A failure that another try may not meet."""
+
+
+_REFUSALS = {404: Absent, 413: TooLarge, 414: TooLarge}
 
 
 class Transport:
@@ -48,11 +57,12 @@ class Transport:
 class Connection:
     """One source's use of the transport. Its limits are shared by all of the broker's callers."""
 
-    def __init__(self, transport: Transport, url: str, concurrency: int) -> None:
+    def __init__(self, transport: Transport, url: str, concurrency: int, rate: float = 0) -> None:
         self._client, self._settings = transport.client, transport.settings
         self._home = httpx.URL(url) if is_url(url) else None
         self._slots = threading.BoundedSemaphore(concurrency)
         self._quiet_until = 0.0
+        self._spacing, self._next_turn, self._turns = rate and 1 / rate, 0.0, threading.Lock()
 
     @staticmethod
     def checked(url: str) -> str:
@@ -97,6 +107,10 @@ class Connection:
             yield Reply(path, status)
 
     def _await_quota(self, url: httpx.URL, patience: float) -> None:
+        with self._turns:
+            turn = max(self._next_turn, time.monotonic())
+            self._next_turn = turn + self._spacing
+        time.sleep(max(turn - time.monotonic(), 0))
         while (wait := self._quiet_until - time.monotonic()) > 0:
             if wait > patience:
                 raise ProviderError(f"{url.host} asks for no more requests in the next {wait:.0f} s")
@@ -109,7 +123,7 @@ class Connection:
             for _ in range(MAX_REDIRECTS + 1):
                 if not self._is_own(url):
                     self._check_allowed(url)
-                    headers = {name: value for name, value in headers.items() if name != "Authorization"}
+                    headers = {name: value for name, value in headers.items() if name in _PUBLIC_HEADERS}
                 timeout = httpx.Timeout(max(until - time.monotonic(), 0.001)) if until else self._client.timeout
                 method = "GET" if body is None else "POST"
                 with self._client.stream(method, url, content=body, headers=headers, timeout=timeout) as response:
@@ -129,8 +143,15 @@ class Connection:
         home = self._home
         return bool(home and url.host == home.host and url.port == home.port and url.scheme in (home.scheme, "https"))
 
+    def allows(self, address: str) -> bool:
+        with suppress(httpx.InvalidURL):
+            url = httpx.URL(address)
+            listed = {url.host, url.netloc.decode()} & set(self._settings.allowed_hosts)
+            return self._is_own(url) or bool(listed and is_url(address))
+        return False
+
     def _check_allowed(self, url: httpx.URL) -> None:
-        if not ({url.host, url.netloc.decode()} & set(self._settings.allowed_hosts) and is_url(str(url))):
+        if not self.allows(str(url)):
             raise ProviderError(
                 f"the provider points to {url.scheme}://{url.netloc.decode()}, which is not in allowed_hosts"
             )
@@ -143,7 +164,8 @@ class Connection:
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
             raise _Passing(answered)
         if not response.is_success and status not in (400, 500):
-            raise (TooLarge if status == 413 else ProviderError)(f"{host} {answered}")
+            remedy = "; it needs a valid key, in the variable that token_env names" * (status in (401, 403))
+            raise _REFUSALS.get(status, ProviderError)(f"{host} {answered}{remedy}")
         cap, deadline = self._settings.max_download_mb, until or time.monotonic() + self._settings.deadline
         with path.open("wb") as file:
             for chunk in response.iter_bytes():

@@ -1,6 +1,5 @@
 """CUAHSI WaterOneFlow 1.0 and 1.1, by SOAP or REST."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from xml.etree.ElementTree import Element, tostring
 from msgspec.structs import replace
 
 from broker.accessors.base import Accessor, SourceOptions
+from broker.accessors.client import secret
 from broker.formats import soap, xml
 from broker.formats.base import told_apart
 from broker.formats.waterml1.metadata import CITED, aliases, read_catalogue_series, read_site
@@ -130,9 +130,7 @@ class WaterOneFlow(Accessor[WofOptions]):
         return told_apart(bundle).series
 
     def _call(self, operation: str, arguments: dict[str, str], parse: Callable[[Path], T]) -> T:
-        token = os.environ.get(self.options.token_env, "")
-        if self.options.token_env and not token:
-            raise ProviderError(f"the environment variable {self.options.token_env} is not set")
+        token = secret(self.options.token_env)
         url, namespace = self._endpoint
         if namespace:
             body = soap.envelope(namespace, operation, arguments | {"authToken": token})

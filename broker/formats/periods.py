@@ -116,6 +116,13 @@ def with_bounds(series: TimeSeries, clock: Times, edges: Times, lead: Leads) -> 
     return dataclasses.replace(series, time=time, dated=dated, bounds=edges - lead[:, None]).spanned()
 
 
+def with_edges(series: TimeSeries, start: Reading, end: Reading) -> TimeSeries:
+    """For values that each state their start and their end."""
+    return with_bounds(
+        series, start.clock, np.column_stack([start.clock, end.clock - end.lead + start.lead]), start.lead
+    )
+
+
 def label_of(start: Times) -> Times:
     """The date that holds most of a period's first day."""
     return _dates(start + _HALF_DAY - np.timedelta64(1, "us"))

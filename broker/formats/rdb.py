@@ -29,6 +29,20 @@ US_ZONES = {
     for letters, hours in {"A": -4, "E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10, "S": -11, "G": 10}.items()
     for kind in "SD"
 } | {"CHST": "+10:00", "UTC": "+00:00", "GMT": "+00:00"}
+# The commonest parameters, for a list that gives only their codes.
+USGS_PARAMETERS = {
+    "00010": ("Water temperature", "degC"),
+    "00020": ("Air temperature", "degC"),
+    "00045": ("Precipitation", "in"),
+    "00054": ("Reservoir storage", "acre-ft"),
+    "00060": ("Discharge", "ft3/s"),
+    "00065": ("Gage height", "ft"),
+    "00095": ("Specific conductance", "uS/cm"),
+    "00300": ("Dissolved oxygen", "mg/l"),
+    "00400": ("pH", ""),
+    "63680": ("Turbidity", "FNU"),
+    "72019": ("Depth to water level, feet below land surface", "ft"),
+}
 # The names of the columns, and then their widths and types.
 _HEADER = re.compile(rb"\n([^#\n][^\n]*)\n(?:\d*[sdnSDN]\t)+\d*[sdnSDN]\t*\r?(?:\n|$)")
 _VALUES = re.compile(r"(\d+)_(\d{5})(?:_(\d{5}))?")
@@ -75,14 +89,16 @@ def _table(names: list[str], rows: bytes, line: int) -> pa.Table:
         ) from error
 
 
-def usgs_variable(code: str, description: str, statistic_code: str) -> Variable:
-    """The description ends with the unit, and perhaps with a statistic or a sensor in brackets."""
+def usgs_variable(code: str, description: str, statistic_code: str, unit: str = "") -> Variable:
+    """Readings have no code for their statistic. A description ends with the unit."""
     statistic = USGS_STATISTICS.get(statistic_code, Statistic.UNKNOWN) if statistic_code else Statistic.INSTANTANEOUS
     if code == "00045" and statistic is Statistic.INSTANTANEOUS:
         statistic = Statistic.TOTAL  # the rain since the reading before
     day = "P1D" * (statistic_code not in ("", "00011"))
     basis = "" if statistic else f"USGS statistic {statistic_code}"
-    return Variable(code, description or code, statistic=statistic, step=day, interval=day, basis=basis)
+    return Variable(
+        code, description or code, written_unit=unit, statistic=statistic, step=day, interval=day, basis=basis
+    )
 
 
 def usgs_status(codes: str = "") -> Status:

@@ -109,6 +109,11 @@ def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
     """The chunks of the document itself, and the encoding to read them in."""
     with path.open("rb") as file:
         head = file.read(CHUNK)
+    if not (encoding or head.isascii() or b"\0" in head[:100]):
+        from bs4.dammit import UnicodeDammit
+
+        # An editor saves a file in its own encoding, whatever the declaration says.
+        encoding = UnicodeDammit(head[: head.rfind(b">") + 1], user_encodings=["utf-8"]).original_encoding or ""
     names, escaped = check_head(head, encoding)
 
     def chunks() -> Iterator[bytes]:

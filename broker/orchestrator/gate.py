@@ -37,6 +37,7 @@ from broker.orchestrator.providers import Provider, Providers
 from broker.orchestrator.results import Results
 from broker.orchestrator.wanted import CANONICAL, ORIGINAL, Wanted
 from broker.registry.catalogue import Catalogue, Cursor, History, Page
+from broker.registry.embedded.matching import matches
 from broker.registry.state import State
 from broker.registry.tokens import Caller, Role
 from broker.registry.views import MAX_DEPTH, View, parse_view_name, shipped_view, shipped_view_ids
@@ -201,6 +202,11 @@ class Gate:
             per_station=per_station,
         )
 
+    def live_series(self, query: Query) -> Results | None:
+        """Those of the live sources that have values, if there are such sources."""
+        ids = tuple(each.id for each in self.live_sources(query) if self._providers.of(each).accessor.serves_values)
+        return self.discover(all_of(query, Is(Field.SOURCE, ids)), limit=self.settings.max_series) if ids else None
+
     def history(self, query: Query, period: Period, *, limit: int, after: str = "") -> History:
         """What last happened to each harvested record. The withdrawals of a removed public source are still told."""
         sources = Is(Field.SOURCE, (*self._sources, *self._state.removals.all()))
@@ -275,11 +281,10 @@ class Gate:
 
         if wanted.unit not in (CANONICAL, ORIGINAL):
             known_unit(wanted.unit)
-        ids = Ids(tuple(record.id for record in records))
 
         @cache
         def matching(term: Query) -> set[str]:
-            return {record.id for record in self._catalogue.search(all_of(ids, term), limit=len(records)).records}
+            return {record.id for record, hit in zip(records, *matches(records, term), strict=True) if hit}
 
         clipping = self._view if any(isinstance(leaf, Period) for leaf in leaves(self._view)) else Period()
         return [

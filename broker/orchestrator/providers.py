@@ -49,7 +49,10 @@ class Providers:
                 kind = plugins.load("accessors", source.type)
                 options = parse_options(kind.options_type, source.settings)
                 accessor = kind(
-                    source.id, source.url, options, Connection(self._transport, source.url, options.concurrency)
+                    source.id,
+                    source.url,
+                    options,
+                    Connection(self._transport, source.url, options.concurrency, options.rate),
                 )
                 # The connection keeps to the limit. The spare threads let the next replies come while some are read.
                 self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency + 2))

@@ -104,6 +104,8 @@ def select(
         query = all_of(named_filter("id", ids), query)
     gaps = [] if ids else gate.gaps(query)
     records, passed = every_match(gate, query), list[Passed]()
+    if live := gate.live_series(query):
+        records, gaps = [*records, *live.records], [*gaps, *live.problems]
     if not ids and any(record.kind is Kind.SERIES for record in records):
         records = [record for record in records if record.kind is Kind.SERIES]
         if choosing_for:

@@ -58,6 +58,7 @@ def _adopted(series: TimeSeries, record: Record, distinction: tuple[str, ...]) -
             datum=sent.datum or announced.datum,
             basis=sent.basis or announced.basis,
             interval=announced.interval or sent.interval,
+            statistic=announced.statistic or sent.statistic,
         ),
         warnings=tuple(dict.fromkeys(record.warnings + own.warnings)),
     )

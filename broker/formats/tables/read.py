@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from broker.formats.base import told_apart
-from broker.formats.periods import on_station_clock, with_bounds
+from broker.formats.periods import on_station_clock, with_edges
 from broker.formats.points import NO_POINTS, Columns, Status, assemble, number
 from broker.formats.qualifiers import quality_of
 from broker.formats.tables.cells import merged, statuses, uncertain_zone
@@ -205,9 +205,7 @@ def _bounded(series: TimeSeries, timing: Timing, rows: NDArray[Any], zone: str) 
         return series
     start, end = (on_station_clock(each.stamps(rows), zone) for each in edges)
     if timing.column.role is Role.START:
-        return with_bounds(
-            series, start.clock, np.column_stack([start.clock, end.clock - end.lead + start.lead]), start.lead
-        )
+        return with_edges(series, start, end)
     bounds = np.column_stack([start.clock - start.lead, end.clock - end.lead])
     return dataclasses.replace(series, bounds=bounds, zoned=start.zoned)
 

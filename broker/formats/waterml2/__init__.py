@@ -6,6 +6,7 @@ from broker.formats.waterml2.read import read
 from broker.formats.waterml2.write import write
 
 _SIGNS = {"measurementtimeseries", "om_observation", "getobservationresponse", "monitoringpoint", "documentmetadata"}
+_SIGNS |= {"observationcollection"}
 
 
 def _recognises(head: bytes) -> bool:

@@ -59,6 +59,10 @@ def parameters(*holders: Element | None) -> dict[str, str]:
     }
 
 
+def unit_name(code: str) -> str:
+    return re.sub("^urn:.*:", "", code)
+
+
 def duration(written: str) -> str:
     try:
         return str(parse_duration(written))
@@ -70,7 +74,7 @@ def describe(document: Document, observation: Element, timeseries: Element, opti
     """The record, but for what the points' own metadata say."""
     if reclamation := _RECLAMATION_SERIES.fullmatch(text(timeseries, "@id")):
         return _reclamation(document, *reclamation.groups())
-    station, warnings = _station(document, observation, options)
+    station, warnings = station_at(document, observation.find("featureofinterest"), options, observation)
     procedure = observation.find("procedure")
     process = document.target(procedure)
     named = parameters(observation, process)
@@ -136,8 +140,10 @@ def _reclamation(document: Document, code: str, interval: str, statistic: str, n
     )
 
 
-def _station(document: Document, observation: Element, options: ReadOptions) -> tuple[Station, tuple[str, ...]]:
-    feature = observation.find("featureofinterest")
+def station_at(
+    document: Document, feature: Element | None, options: ReadOptions, observation: Element | None = None
+) -> tuple[Station, tuple[str, ...]]:
+    """The station that a property holds or points to, and what is wrong with it."""
     point, reference = document.target(feature), _reference(feature)
     name = text(feature, "@title") or text(point, "name", "sampledfeature@title")
     name = name or text(point, "descriptionreference@title")

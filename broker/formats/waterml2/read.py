@@ -16,7 +16,16 @@ from broker.formats.clock import Stamps, parse_stamps
 from broker.formats.interpolation import parse_interpolation
 from broker.formats.points import NO_POINTS, Points, Status, assemble, number, written_by_a_broker
 from broker.formats.qualifiers import quality_of
-from broker.formats.waterml2.metadata import Document, check_axis_order, describe, duration, last_segment, parameters
+from broker.formats.waterml2 import om
+from broker.formats.waterml2.metadata import (
+    Document,
+    check_axis_order,
+    describe,
+    duration,
+    last_segment,
+    parameters,
+    unit_name,
+)
 from broker.formats.xml import text
 from broker.model.errors import FormatError, Problem
 from broker.model.options import ReadOptions, Stamp
@@ -26,6 +35,7 @@ from broker.model.time import parse_duration
 
 _SERIES = ("measurementtimeseries", "timeseries")  # CUAHSI's servers kept the name from a draft
 _MAY_ACCUMULATE = (Statistic.UNKNOWN, Statistic.INSTANTANEOUS, Statistic.TOTAL)
+_OBSERVATIONS = ("om_observation", "observation", "measurement")  # the last two are of O&M 1.0
 _NOTHING = Element("")
 _CENSORING = {"below|less|^lt$": Censored.BELOW, "above|greater|^gt$": Censored.ABOVE}
 _QUALITIES = {quality.name.lower(): quality for quality in Quality} | {"estimated": Quality.ESTIMATE}
@@ -60,15 +70,17 @@ def read(path: Path, options: ReadOptions) -> Bundle:
         options.encoding,
     )
     document = Document(root)
-    observations = {}
+    observations, plain = {}, []
     problems = [Problem("", note) for note in [parameters(root[0]).get("partial")] if note]
-    for observation in root.iter("om_observation"):
+    for observation in (each for each in root.iter() if each.tag in _OBSERVATIONS):
         result = document.target(observation.find("result"))
         if result is not None and result.tag in _SERIES:
             observations[result] = observation
+        elif any(map(om.is_readable, observation.findall("result"))):
+            plain.append(observation)
         elif result is not None or text(observation, "result", "result@href"):
-            held = "a single measurement or a link" if result is None else f"a {result.tag}"
-            problems.append(Problem(text(observation, "@id"), f"its result is {held}, not a MeasurementTimeseries"))
+            held = "a text or a link" if result is None else f"a {result.tag}"
+            problems.append(Problem(text(observation, "@id"), f"its result is {held}, not measurements"))
     series = [
         series
         for element in root.iter()
@@ -77,9 +89,14 @@ def read(path: Path, options: ReadOptions) -> Bundle:
             document, observations.get(element, Element("")), element, points.pop(element, Points()), options
         )
     ]
+    series += om.series_of(document, plain, options)
     if not series and problems:
         raise FormatError(f"the document holds no WaterML 2.0 time series ({problems[0]})")
-    if not series and xml.first(root, ".//collection", ".//getobservationresponse", ".//om_observation") is None:
+    if (
+        not series
+        and xml.first(root, ".//collection", ".//getobservationresponse", ".//om_observation", "observationcollection")
+        is None
+    ):
         raise FormatError(f"the document is a {root[0].tag}, which holds no values")
     return Bundle(series, problems)
 
@@ -192,7 +209,7 @@ def _series(
 def _unit(mark: Mark) -> str:
     # A number is a server's own code, and a code cannot hold the spaces that its title may have.
     titled = mark.unit.isdigit() or mark.unit in (re.sub("[ :]", mask, mark.unit_title) for mask in "._")
-    return mark.unit_title if mark.unit_title and titled else re.sub("^urn:.*:", "", mark.unit)
+    return mark.unit_title if mark.unit_title and titled else unit_name(mark.unit)
 
 
 def _status(mark: Mark, implied: Quality) -> Status:
