@@ -35,7 +35,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .peers
 	.peers/bin/python $(PIP) appdirs==1.4.4 beautifulsoup4==4.12.2 future==0.18.3 geojson==3.0.1 \
 		suds-community==1.1.2 isodate lxml netCDF4 owslib pandas requests xarray
-	.peers/bin/python $(PIP) --no-deps ulmo==0.8.8
+	.peers/bin/python $(PIP) --no-deps ulmo==0.8.8 dataretrieval==1.0.4
 	touch $@
 
 # pycsw needs older libraries than ours.

@@ -1,6 +1,7 @@
-"""What a user of ulmo or OWSLib would write to get NetCDF. It runs in the peers' own environment."""
+"""What a user of ulmo, OWSLib or dataretrieval would write. It runs in the peers' own environment."""
 
 import sys
+import timeit
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +27,19 @@ def with_owslib(path: Path) -> pd.DataFrame:
     return table.assign(time=pd.to_datetime(table.time, utc=True).dt.tz_localize(None))
 
 
-if __name__ == "__main__":
+def time_dataretrieval(path: Path) -> None:
+    """Its table with times in UTC, which is what our reader gives."""
+    from dataretrieval import nwis, utils
+
+    def read() -> pd.DataFrame:
+        table = nwis._read_rdb(path.read_text())
+        return table.assign(datetime=pd.to_datetime(table.datetime + table.tz_cd.map(utils.tz), utc=True))
+
+    print(sorted(timeit.repeat(read, number=1, repeat=3))[1], read()["7_00060"].sum())
+
+
+if sys.argv[1] == "dataretrieval":
+    time_dataretrieval(Path(sys.argv[2]))
+else:
     peer, source, target = sys.argv[1:]
     {"ulmo": with_ulmo, "OWSLib": with_owslib}[peer](Path(source)).set_index("time").to_xarray().to_netcdf(target)

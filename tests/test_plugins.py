@@ -1,11 +1,15 @@
 """A third party adds an accessor, a format and a profiler without touching the package."""
 
+import json
+import os
+import shutil
+import subprocess
 import sys
 
 import pytest
 
 from broker import UsageError, plugins
-from tests.support import serving
+from tests.support import ROOT, http_server, serving
 
 PLUGIN = """
 from broker.accessors.base import Accessor, SourceOptions
@@ -69,3 +73,20 @@ def test_plug_ins_get_search_units_views_and_the_gate_for_free(broker, tmp_path)
         broker.get(atlas)
     with serving(broker) as client:
         assert [client.get(path).text for path in ("/count", "/view/precipitation/count")] == ["2", "0"]
+
+
+@pytest.mark.slow
+def test_the_example_accessor_installs_and_delivers(tmp_path):
+    shutil.copytree(ROOT / "examples/accessor", tmp_path / "example")
+    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", tmp_path / "example"]
+    subprocess.run([sys.executable, *install], check=True)
+    gauge = {"code": "007", "name": "Puente", "lon": -3, "lat": 40}
+    reading = {"gauge": "007", "time": "2021-03-05T12:00:00+01:00", "flow": 2500, "checked": True}
+    with http_server(lambda call: json.dumps({"items": [gauge if "gauges" in call.path else reading], "total": 1})) as (
+        url,
+        _,
+    ):
+        for words in (f"source add v --type valley --url {url}", "harvest", "get --search discharge --output out.csv"):
+            environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+            subprocess.run([sys.executable, "-m", "broker", *words.split()], check=True, cwd=tmp_path, env=environment)
+    assert ",007,Q,2021-03-05T11:00:00Z,2.5,m3 s-1,good," in (tmp_path / "out.csv").read_text()

@@ -12,6 +12,7 @@ import msgspec
 
 from broker.accessors.transport import Connection, TooLarge
 from broker.formats import xml
+from broker.formats.base import head_of
 from broker.model.errors import FormatError, ProviderError
 
 T = TypeVar("T")
@@ -75,7 +76,8 @@ class Client:
                     return found
                 said = _gist(reply.path)
             except FormatError as error:
-                said = str(error)
+                page = xml.outline(head_of(reply.path))[:1] == ("html",)
+                said = f"it is an HTML page, not data: {_gist(reply.path)}" if page else str(error)
         said = f"the reply is HTTP {reply.status}: {said}" if reply.status >= 400 else said
         raise refusal(said.replace(key, "***") if key else said)
 

@@ -35,20 +35,23 @@ def source() -> None:
 
 @source.command("add")
 @click.argument("id")
-@click.option("--type", metavar="TYPE", help="wof (WaterOneFlow), files, csw or oaipmh.")
-@click.option("--preset", metavar="NAME", help="A public service; `source presets` lists them.")
+@click.option("--type", metavar="TYPE", help="Such as files, sql, wof, sos, kiwis or csw.")
 @click.option("--url", metavar="URL_OR_FOLDER")
+@click.option("--preset", metavar="NAME", help="A public service; `source presets` lists them.")
+@click.option("--from", "found", metavar="RECORD", help="A service that a directory such as HIS Central lists.")
 @click.option("--private", is_flag=True, help="Serve it only to tokens that name it.")
 @settings_option
 @home_option
-def add_source(id: str, type: str | None, preset: str | None, url: str | None, **more: Any) -> None:
+def add_source(id: str, type: str | None, preset: str | None, found: str | None, url: str | None, **more: Any) -> None:
     """Register a provider."""
-    if preset and not type:
+    if sum(map(bool, (type, preset, found))) != 1 or (type and not url) or (found and url):
+        raise click.UsageError("give --type and --url, or --preset, or --from")
+    if preset:
         added = open_broker().add_preset(id, preset, url, **more)
-    elif type and url and not preset:
-        added = open_broker().add_source(id, type, url, **more)
+    elif found:
+        added = open_broker().add_found(id, found, **more)
     else:
-        raise click.UsageError("give either --preset, or --type and --url")
+        added = open_broker().add_source(id, type or "", url or "", **more)
     click.echo(f"Added {id}. {_next_step(added)}")
 
 

@@ -240,5 +240,5 @@ def text(element: Element | None, *paths: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _split(path: str) -> tuple[str, str]:
-    where, _, attribute = path.partition("@")
+    where, attribute, *_ = *re.split(r"(?<!\[)@", path), ""
     return where, attribute

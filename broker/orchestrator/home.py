@@ -121,6 +121,16 @@ class Home:
             id, found.type, url or found.url, private=private, settings={**found.settings, **settings}
         )
 
+    def add_found(self, id: str, record_id: str, *, private: bool = False, settings: Mapping[str, Any] = {}) -> Source:
+        """The WaterOneFlow service that a record links to, with that record's credit."""
+        (record,) = self.gate().by_id([record_id])
+        if not (url := next((each.url for each in record.links if each.protocol == "WaterOneFlow"), "")):
+            raise UsageError(f"the record {record_id} links to no WaterOneFlow service")
+        credit = {"attribution": record.attribution} | (
+            {"institution": record.parties[0].organisation} if record.parties else {}
+        )
+        return self.add_source(id, "wof", url, private=private, settings={**credit, **settings})
+
     def check_source(self, id: str) -> "Check":
         from broker.orchestrator.check import check_source
 

@@ -139,7 +139,7 @@ def test_a_faulty_row_makes_the_answer_partial(broker, save, harvest, tmp_path):
 
 
 def test_a_large_file_is_read_once_until_it_changes(broker, save, harvest, rows, monkeypatch):
-    from broker.accessors import files
+    from broker.accessors import filed
 
     def lines(first):
         moments = np.datetime64("2015-01-01T00:00") + np.arange(50_000) * np.timedelta64(1, "h")
@@ -147,8 +147,8 @@ def test_a_large_file_is_read_once_until_it_changes(broker, save, harvest, rows,
 
     save("a.csv", lines(0))
     harvest()
-    reads, read_named = [], files.read_named
-    monkeypatch.setattr(files, "read_named", lambda *given, **more: reads.append(1) or read_named(*given, **more))
+    reads, read_named = [], filed.read_named
+    monkeypatch.setattr(filed, "read_named", lambda *given, **more: reads.append(1) or read_named(*given, **more))
     assert rows("value", source="s", start="2015-01-02", end="2015-01-02") == list(map(str, range(24, 48)))
     assert rows("value", source="s") == list(map(str, range(50_000))) and len(reads) == 1
     path = save("a.csv", lines(7))

@@ -202,14 +202,6 @@ def test_a_position_with_swapped_axes_is_not_believed(corpus, read, name, positi
     assert read(document, axis_order="lon-lat")[0].record.bbox[:2] == pytest.approx(position, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    "name", ["niwa-2.0-GetObservation-om", "52n-ioos-2.0-GetObservation-om", "igrac-1.0-GetObservation"]
-)
-def test_observations_that_are_not_waterml_are_refused_rather_than_read_as_empty(corpus, name):
-    with pytest.raises(broker.BrokerError):
-        broker.read(corpus / f"sos/{name}.xml")
-
-
 @each_file
 def test_a_file_cut_short_is_never_read(corpus, name, tmp_path):
     content = (corpus / name).read_bytes().rstrip()

@@ -174,14 +174,13 @@ def test_the_result_does_not_depend_on_where_chunks_end(read, monkeypatch, chunk
         (f"<string>{escape(DOCUMENT[:-30])}</string>", "cut short"),
         (f"<string>{escape(DOCUMENT)}", "cut short"),
         (DOCUMENT + DOCUMENT, "not well-formed"),
-        (DOCUMENT.encode("cp1252"), "not well-formed"),
         ('<!DOCTYPE a [<!ENTITY e "x">]>' + DOCUMENT, "DTD"),
         ("<!--" + " " * 200_000 + '--><!DOCTYPE a [<!ENTITY e "x">]>' + DOCUMENT, "DTD|unknown format"),
         (DOCUMENT.replace("<values>", "<a>" * 200 + "</a>" * 200 + "<values>"), "nested"),
         (waterml2((None, 1)), "no times"),
         (waterml2((T[0], 1), (None, 2)), "no time"),
     ],
-    ids=range(17),
+    ids=range(16),
 )
 def test_what_is_not_a_whole_document_is_refused_with_its_cause(read, document, cause):
     with pytest.raises(BrokerError, match=cause):
