@@ -28,12 +28,10 @@ def with_owslib(path: Path) -> pd.DataFrame:
 
 
 def time_dataretrieval(path: Path) -> None:
-    """Its table with times in UTC, which is what our reader gives."""
-    from dataretrieval import nwis, utils
+    from dataretrieval import nwis
 
     def read() -> pd.DataFrame:
-        table = nwis._read_rdb(path.read_text())
-        return table.assign(datetime=pd.to_datetime(table.datetime + table.tz_cd.map(utils.tz), utc=True))
+        return nwis._read_rdb(path.read_text())
 
     print(sorted(timeit.repeat(read, number=1, repeat=3))[1], read()["7_00060"].sum())
 

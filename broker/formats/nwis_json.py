@@ -52,4 +52,8 @@ def _append(parent: Element, name: str, content: Any) -> None:
         SubElement(parent, name).text = str(content)
 
 
-NWIS_JSON = Reader("USGS JSON", (), read, lambda head: b"timeSeriesResponseType" in head[:500] and b"{" in head[:20])
+def _recognises(head: bytes) -> bool:
+    return b"{" in head[:20] and (b"timeSeriesResponseType" in head or b'"timeSeries"' in head)
+
+
+NWIS_JSON = Reader("USGS JSON", (), read, _recognises)

@@ -44,7 +44,7 @@ USGS_PARAMETERS = {
     "72019": ("Depth to water level, feet below land surface", "ft"),
 }
 # The names of the columns, and then their widths and types.
-_HEADER = re.compile(rb"\n([^#\n][^\n]*)\n(?:\d*[sdnSDN]\t)+\d*[sdnSDN]\t*\r?(?:\n|$)")
+_HEADER = re.compile(rb"\n([^#\n][^\n]*)\n(?:\d*[sdnSDN]\t)+\d*[sdnSDN][\t \r]*(?:\n|$)")
 _VALUES = re.compile(r"(\d+)_(\d{5})(?:_(\d{5}))?")
 
 
@@ -56,10 +56,9 @@ class Section(NamedTuple):
 
 def sections(document: bytes) -> Iterator[Section]:
     """Each site may have columns of its own."""
-    document, start = b"\n" + document.removeprefix(b"\xef\xbb\xbf"), 0
+    document, start = _lined(document), 0
     while header := _HEADER.search(document, start):
-        ends = (document.find(mark, header.end() - 1) for mark in (b"\n#", b"\nagency_cd\t"))
-        end = min((at for at in ends if at >= 0), default=len(document))
+        end = _line_with(b"agency_cd", document, header.end(), _line_with(b"#", document, header.end(), len(document)))
         names = header[1].decode(errors="replace").strip().split("\t")
         line = document.count(b"\n", 0, header.end())
         yield Section(
@@ -72,14 +71,31 @@ def sections(document: bytes) -> Iterator[Section]:
         raise FormatError("some rows have no header above them")
 
 
+def _lined(document: bytes) -> bytes:
+    return b"\n" + (document if b"\n" in document else document.replace(b"\r", b"\n")).removeprefix(b"\xef\xbb\xbf")
+
+
+def _line_with(opening: bytes, document: bytes, start: int, end: int) -> int:
+    """Where the line before it ends. Its first byte is rare, and one byte is far quicker to find than several."""
+    while (at := document.find(opening[:1], start, end)) >= 0:
+        if document.startswith(b"\n" + opening, at - 1):
+            return at - 1
+        start = at + 1
+    return end
+
+
 def _table(names: list[str], rows: bytes, line: int) -> pa.Table:
-    if not rows.strip():
+    if not rows or rows.isspace():
         return pa.table([pa.array([], pa.string())] * len(names), names)
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(rows),
             pyarrow.csv.ReadOptions(column_names=names),
-            pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False),
+            pyarrow.csv.ParseOptions(
+                delimiter="\t",
+                quote_char=False,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid as error:
@@ -154,7 +170,7 @@ def _stamps(table: pa.Table) -> Stamps:
 
 
 def _recognises(head: bytes) -> bool:
-    return b"site_no\t" in head and bool(_HEADER.search(b"\n" + head))
+    return b"site_no\t" in head and bool(_HEADER.search(_lined(head)))
 
 
 RDB = Reader("USGS RDB", (".rdb",), _read, _recognises, by_line=True)

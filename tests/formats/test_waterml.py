@@ -132,10 +132,12 @@ DECLARED = '<?xml version="1.0" encoding="{}"?>'
         DOCUMENT.encode("utf-8-sig"),
         (DECLARED.format("UTF-16") + DOCUMENT).encode("utf-16"),
         (DECLARED.format("windows-1252") + DOCUMENT).encode("cp1252"),
+        (DECLARED.format("UTF-8") + DOCUMENT).encode("cp1252"),
+        (DECLARED.format("ISO-8859-1") + DOCUMENT).encode(),
         DOCUMENT.replace(' xmlns="http://www.cuahsi.org/waterML/1.1/"', ""),
         DOCUMENT.replace("><value ", "><!-- a remark -->\r\n<value "),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_every_wrapping_and_encoding_gives_the_same_series(read, monkeypatch, document, chunk):
     monkeypatch.setattr(xml, "CHUNK", chunk)

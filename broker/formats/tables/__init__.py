@@ -18,7 +18,9 @@ def _is_text(head: bytes) -> bool:
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         head = head[2:].replace(b"\0", b"")
     opening = head.removeprefix(b"\xef\xbb\xbf").lstrip()
-    return not opening.startswith((b"<", b"{", b"[{", b"[[")) and not re.search(rb"[\x01-\x08]", head[:2000])
+    return not opening.startswith((b"<", b"{", b"[{", b"[[")) and not re.search(
+        rb'[\x01-\x08]|(^|\n)\{\s*"', head[:2000]
+    )
 
 
 def _is_mostly_dated(head: bytes) -> bool:

@@ -28,7 +28,8 @@ def statuses(
 ) -> tuple[list[Status], NDArray[np.int32]]:
     """`interpret` takes a row's cell of each column of flags, and is called once for each combination."""
     count, words = len(numbers.value), [] if numbers.words is None else [numbers.words]
-    code = combined([each.dictionary_encode().indices.to_numpy() for each in (*flags, *words)], count)
+    codes = [each.dictionary_encode().indices.to_numpy() for each in (*flags, *words)]
+    code = codes[0] if len(codes) == 1 else combined(codes, count)
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(code), prepend=-1))
     texts = [each.take(firsts).to_pylist() for each in (*flags, *words)]
     rows = ([each[at] for each in texts] for at in range(len(firsts)))

@@ -118,25 +118,29 @@ def _by_content(column: Column, table: Table, labelled: bool) -> Role:
         return Role.VALUE
     if column.role is Role.GAUGE and words:
         return Role.STATION
-    # A header with more names than any row has cells does not line up with them.
-    aligned = not table.header or len(table.header[0]) <= table.body.width or not words
-    if aligned and (declared or not words or only_statistic(column.label)):
-        return Role.VALUE if declared or not len(table.body) or len(column.sample) or table.header else Role.NONE
+    if words and _states_quality(column):  # whatever its label, which a short row may have shifted
+        return Role.FLAG
+    if declared or not words or only_statistic(column.label):
+        return Role.VALUE
     return Role.FLAG if _holds_flags(column) else Role.NONE
+
+
+def _states_quality(column: Column) -> bool:
+    return any(quality_of([text], {}) is not Quality.UNKNOWN for text in column.encoded[0][:30])
 
 
 def _holds_flags(column: Column) -> bool:
     texts = [text for text in column.encoded[0] if text]
     if len(texts) > 30 or not texts:
         return False
-    said = any(quality_of([text], {}) is not Quality.UNKNOWN for text in texts)
-    return said or (column.index > 1 and all(len(text) <= 2 and not re.search(r"\d", text) for text in texts))
+    short = column.index > 1 and all(len(text) <= 2 and not re.search(r"\d", text) for text in texts)
+    return short or _states_quality(column)
 
 
 def _counts_rows(column: Column) -> bool:
     if len(column.cells) < 2 or not matching(column.cells, r"^\d{1,15}$").all():
         return False
-    return bool((np.diff(column.cells.cast(pa.int64()).to_numpy()) > 0).all()) and len(column.cells) > 1
+    return bool((np.diff(column.cells.cast(pa.int64()).to_numpy()) > 0).all())
 
 
 def flags_of(value: Column, columns: list[Column]) -> list[Column]:
@@ -149,6 +153,8 @@ def flags_of(value: Column, columns: list[Column]) -> list[Column]:
         label = f" {fold(flag.label)} "
         if named := [each for each in values if names[each] and f" {names[each]} " in label]:
             return max(named, key=lambda each: len(names[each]))
+        if flags[0].index < values[0].index < flags[-1].index < values[-1].index:  # they come before theirs
+            return next(each for each in values if each.index > flag.index)
         between = any(values[0].index < each.index < values[-1].index for each in flags)
         return next((each for each in reversed(values) if each.index < flag.index), None) if between else None
 

@@ -132,7 +132,7 @@ def _introduced(above: list[list[str]], index: int, before: Table, *, headless: 
         if not (headless or facts.keys() & _STATION_ROLES):
             return None
         return before._replace(facts=_updated(before.facts, facts))
-    groups = above[at - 1] if at and not _facts(above[at - 1 : at]) else []
+    groups = above[at - 1] if at and any(above[at - 1][1:]) and not _facts(above[at - 1 : at]) else []
     return Table(_updated(before.facts, facts), above[at:], groups, before.body)
 
 
@@ -160,9 +160,9 @@ def _facts(rows: list[list[str]]) -> Facts:
             pairs = [(role, cells[2])]
         elif sum(map(bool, roles)) > max(1, len(cells) / 2) and at + 1 < len(rows):  # a small table of its own
             pairs = list(zip(map(role_of, rows[at]), rows[at + 1], strict=False))
-        elif cells and (split := re.fullmatch(r"([^:=]+)[:=]\s*(.+)", cells[0])):
+        elif cells and (split := re.fullmatch(r"([^:=;]+)[:=;]\s*(.+)", cells[0])):
             pairs = [(role_of(split[1]), ", ".join([split[2], *cells[1:]]))]
-        elif len(cells) == 2:
+        elif len(cells) > 1:
             pairs = [(Role.DATUM if cells[0].lower().strip(":") == "datum" else roles[0], cells[1])]
         elif len(cells) == 1 and (title := name_and_unit(cells[0]))[1] and cells[0].endswith((")", "]")):
             pairs = [(Role.VALUE, cells[0])] if len(title[0]) < 60 else []  # a title such as "Discharge [m3/s]"

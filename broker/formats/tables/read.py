@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -22,7 +21,7 @@ from broker.formats.tables.describe import CODES, VARIABLES, record_of, station_
 from broker.formats.tables.faults import Faults, place
 from broker.formats.tables.grouping import groups, keys_of, without_key
 from broker.formats.tables.layout import HEAD, Table, tables
-from broker.formats.tables.numbers import Decimal, Numbers, read_numbers
+from broker.formats.tables.numbers import Decimal, Numbers, matching, read_numbers
 from broker.formats.tables.rows import Rows
 from broker.formats.tables.timing import Timing, calendar_of, timing_of
 from broker.formats.tables.words import Role, zone_named
@@ -136,7 +135,7 @@ def _misshapen(table: Table, columns: list[Column], values: list[Column], faults
     short = body.widths < (usual if len(values) > 1 else min(usual, values[0].index + 1))
     # Some programs leave off the empty cells at the end of a row. They then never write one.
     if usual <= last or (short.mean() > 0.05 and short.sum() > 2):
-        short &= pc.any(pc.equal(body.cells.take(body.starts + body.widths - 1), "")).as_py()
+        short &= 0 < matching(body.cells.take(body.starts + body.widths - 1), "^$").mean() < 1
     faults.note(
         body,
         np.flatnonzero(short).tolist(),
