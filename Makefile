@@ -31,11 +31,14 @@ $(BIN)/python:
 	touch $@
 
 # ulmo's own requirements no longer install, so it gets an environment of its own, with their successors.
+# pywaterml needs an older NumPy than ours.
 .peers/installed: constraints.txt
 	$(PYTHON) -m venv .peers
 	.peers/bin/python $(PIP) appdirs==1.4.4 beautifulsoup4==4.12.2 future==0.18.3 geojson==3.0.1 \
 		suds-community==1.1.2 isodate lxml netCDF4 owslib pandas requests xarray
 	.peers/bin/python $(PIP) --no-deps ulmo==0.8.8 dataretrieval==1.0.4
+	.peers/bin/python -m pip install --quiet --disable-pip-version-check --only-binary numba,llvmlite \
+		pywaterml==1.2.20 numba==0.57.1 numpy==1.24.4 pyproj==3.6.0
 	touch $@
 
 # pycsw needs older libraries than ours.

@@ -41,15 +41,18 @@ class Route(NamedTuple):
 
 
 def parse_route(path: str) -> Route:
-    """`[/token/{token}][/view/{view}]/{service}`. A composed view may hold slashes inside its brackets."""
+    """`[/token/{token}][/view/{view}]/{service}`. A composed view may hold slashes inside its brackets.
+
+    WHOS turns on the expansion of terms with `/semantic`. Here it is always on.
+    """
     match = re.fullmatch(
-        r"(?:/token/([^/]+))?(?:/view/(gs-view-[\w-]+\(.*\)|[^/]+)(?=/|$))?/*([^/]*)/*(.*)",
-        path.removeprefix(WHOS_PREFIX),
+        r"(?:/token/([^/]+))?(?:/semantic(?=/))?(?:/view/(gs-view-[\w-]+\(.*\)|[^/]+)(?=/|$))?/*([^/]*)/*(.*)",
+        re.sub("^/semantic(?=/token/)", "", path.removeprefix(WHOS_PREFIX)),
         re.DOTALL,
     )
     assert match
     token, view, service, rest = match.groups("")
-    return Route(token, view, service, rest.rstrip("/"))
+    return Route(token, view, service.lower(), rest.rstrip("/"))
 
 
 def create_app(broker: Broker) -> fastapi.FastAPI:
@@ -62,7 +65,9 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         allow_headers=["Authorization", "SOAPAction"],
         expose_headers=["*"],
     )
-    profilers: dict[str, Profiler] = {name: plugins.load("profilers", name) for name in plugins.names("profilers")}
+    profilers: dict[str, Profiler] = {
+        name.lower(): plugins.load("profilers", name) for name in plugins.names("profilers")
+    }
     waiting: list[anyio.CapacityLimiter] = []  # it can be made only inside the event loop
 
     def answer(route: Route, request: Request, headers: Mapping[str, str]) -> Response | Callable[[], Any]:
@@ -73,7 +78,9 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         gate = broker.gate(route.view, broker.caller(token), via)
         if not route.service:
             views = [{"id": view.id, "title": view.title, "description": view.description} for view in gate.views()]
-            return Response(json.encode({"name": "hydrobroker", "services": list(profilers), "views": views}))
+            return Response(
+                json.encode({"name": "hydrobroker", "services": plugins.names("profilers"), "views": views})
+            )
         if route.service not in profilers:
             raise NotFound(f"there is no such service; there are {', '.join(profilers)}")
         serve = partial(profilers[route.service], request, gate)
@@ -128,7 +135,9 @@ def _addressed(incoming: fastapi.Request, public_url: str) -> tuple[Route, Reque
     token = f"/token/{quote(route.token, safe='')}" if route.token else ""
     view = f"/view/{quote(route.view, safe='(),:/')}" if route.view else ""
     parameters = [(name, value) for name, value in incoming.query_params.multi_items() if name != "token"]
-    return route, Request(incoming.method, route.rest, parameters, b"", root + token + view, root + view)
+    return route, Request(
+        incoming.method, route.rest, parameters, b"", root + token + view, root + view, route.service, route.view
+    )
 
 
 def masked(request: fastapi.Request) -> str:

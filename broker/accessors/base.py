@@ -37,6 +37,7 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
     cache: bool = True
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 6
     rate: Annotated[float, Meta(ge=0)] = 0  # requests a second; 0 is no limit
+    hosts: str = ""  # that it may redirect or point to, separated by commas
     wigos_issuer: str = ""  # the first three parts of the WIGOS identifiers of its stations
     codes: Literal["", "grdc", "national"] = ""  # what its stations' codes are, if others know them too
     station_ids: str = ""  # CODE=ID pairs separated by commas, such as A1=grdc:6335020

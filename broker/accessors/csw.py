@@ -33,7 +33,7 @@ _PREFIXES = {
 # ISO and Dublin Core records have none of these.
 _OF_SERIES = {
     *(Field.STATION, Field.STATION_NAME, Field.WIGOS_ID, Field.VARIABLE, Field.VARIABLE_CODE),
-    *(Field.STATISTIC, Field.STEP, Field.INTERVAL),
+    *(Field.VARIABLE_ID, Field.STATISTIC, Field.STEP, Field.INTERVAL),
 }
 
 

@@ -1,7 +1,7 @@
 """The Environment Agency's hydrology API: England. Times are in UTC, and a day starts at 09:00."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date
+from datetime import date, datetime, timedelta
 from urllib.parse import quote
 
 from broker.accessors.client import Json, Page
@@ -62,7 +62,7 @@ class EnvironmentAgency(RowAccessor[ServiceOptions]):
                 ongoing=not station.get("dateClosed"),
                 places=tuple(filter(None, [_one(station.get("riverName"))])),
                 variant=_last_step(measure),
-                access={"stamp": "start" if daily else "end", "zone": "+00:00"} | ({} if daily else {"span": "1800"}),
+                access={"zone": "+00:00"} | ({"stamp": "start"} if daily else {"span": "1800"}),
             )
 
     def ask(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
@@ -76,7 +76,10 @@ class EnvironmentAgency(RowAccessor[ServiceOptions]):
                 filter(None, (item.get("quality"), item.get("completeness") == "Incomplete" and "Incomplete"))
             )
             quality = max(quality_of(flags, {}), Quality.SUSPECT if "Incomplete" in flags else Quality.GOOD)
-            yield Row(item["dateTime"], item.get("value"), Status(quality, flags=flags))
+            time = item["dateTime"]
+            if record.variable.interval == "P1D":  # an extreme is stamped when it happened
+                time = f"{(datetime.fromisoformat(time) - timedelta(hours=9)).date()}T09:00:00"
+            yield Row(time, item.get("value"), Status(quality, flags=flags))
 
 
 def _one(member: Json) -> Json:

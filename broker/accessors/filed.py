@@ -100,7 +100,7 @@ class FileAccessor(Accessor[Options]):
         from broker.formats.netcdf.grid import read_grid
 
         with self.opened(record.inputs[0]) as path:
-            return read_grid(path, record.variable.code)
+            return read_grid(path, record.variable.code, period)
 
     def _read(self, name: str, version: str, options: ReadOptions) -> _Read:
         kept = self._kept.pop(name, None)

@@ -12,7 +12,7 @@ from broker.formats.xml import text
 from broker.model.record import Record, Station, Statistic, Variable
 
 _STATISTICS = {"Instant": Statistic.INSTANTANEOUS, "Discrete": Statistic.INSTANTANEOUS, "Incremental": Statistic.TOTAL}
-_NOTHING = ("no data", "no measurements")
+_NOTHING = ("no data from", "no measurements")  # "No data for" is said of a wrong name
 
 
 class HilltopOptions(ServiceOptions, frozen=True, kw_only=True):
@@ -44,7 +44,8 @@ class Hilltop(RowAccessor[HilltopOptions]):
         for source in self._ask("MeasurementList", Site=code).findall("datasource") if self.reaches(own) else ():
             # The others hold quality codes and field checks.
             for each in source.findall("measurement") if text(source, "tstype") == "StdSeries" else ():
-                name = each.attrib["name"]
+                if (name := each.attrib["name"]).endswith("NZDT"):  # a copy on another clock
+                    continue
                 statistic = _STATISTICS.get(text(source, "interpolation"), Statistic.UNKNOWN)
                 derived = each.find("vm") is not None  # by a script, which may well average
                 yield Record(
@@ -71,4 +72,7 @@ class Hilltop(RowAccessor[HilltopOptions]):
             named = [each for each in items if text(each, "itemname").lower() == record.variable.name.lower()]
             (item,) = named or items
             tag, unit = f"i{item.get('itemnumber')}", text(item, "units")
-            yield from (Row(text(each, "t"), text(each, tag, "value"), unit=unit) for each in found.iterfind("data/e"))
+            divisor = float(text(item, "divisor") or 1)
+            for each in found.iterfind("data/e"):
+                value = text(each, tag, "value")
+                yield Row(text(each, "t"), value if divisor == 1 or not value else float(value) / divisor, unit=unit)

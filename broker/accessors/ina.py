@@ -40,12 +40,12 @@ class Ina(RowAccessor[ServiceOptions]):
 
     def records(self, station: Json) -> Iterable[Record]:
         facts, kind = station["properties"], station["variables"]
-        if not facts["timestart"]:  # most of its series are only declared
+        if not (facts["timestart"] and facts.get("public", True)):  # most of its series are only declared
             return []
         support = kind.get("timeSupport") or {}
         seconds = sum(support.get(name, 0) * length for name, length in _SECONDS.items())
         length = Duration(12 * support.get("years", 0) + support.get("months", 0), seconds)
-        statistic = _statistic(kind.get("datatype") or "")
+        statistic = _statistic(kind.get("datatype") or kind.get("dataType") or "")
         own = Station(str(facts["estacion_id"]), facts["nombre"] or "", zone="-03:00")
         record = Record(
             station=placed(own, *(station["geometry"] or {}).get("coordinates", (None, None))[:2]),
@@ -69,7 +69,7 @@ class Ina(RowAccessor[ServiceOptions]):
 
     def ask(self, record: Record, first: date | None, last: date) -> list[Row]:
         window = {"timestart": f"{first}T00:00:00Z", "timeend": f"{last}T00:00:00Z"}
-        params = {"tipo": "puntual", "series_id": record.variant, **window, "format": "csvless"}
+        params = {"tipo": "puntual", "series_id": record.variant, **window, "format": "csvless", "no_id": "true"}
         return self.client.read("getObservaciones", params, _rows)
 
 
@@ -78,7 +78,9 @@ def _statistic(name: str) -> Statistic:
 
 
 def _rows(path: Path) -> list[Row]:
-    lines = [line.split(",") for line in path.read_text("utf-8", "replace").splitlines() if line.strip()]
+    lines = [
+        line.split(",") for line in path.read_text("utf-8", "replace").splitlines() if line.strip() not in ("", "null")
+    ]
     if wrong := next((each for each in lines if len(each) != 3 or not each[0].endswith("Z")), None):
         raise FormatError(f"{','.join(wrong)[:100]!r} is not a start, an end and a value")
     return [Row(start, value, end=end) for start, end, value in lines]

@@ -14,14 +14,13 @@ from broker.formats.waterml2.metadata import duration
 from broker.model.errors import UsageError
 from broker.model.options import Stamp, by_variable
 from broker.model.record import Record, Station, Statistic, Variable
-from broker.model.series import Quality
+from broker.model.series import QUALITIES
 from broker.model.time import parse_duration
 
 _LISTED = "station_no,station_name,station_latitude,station_longitude,ts_id,ts_name,ts_shortname,ts_spacing"
 _LISTED += ",ts_unitsymbol,parametertype_name,coverage"
-_STAMPS: dict[int, Stamp] = {3: "start", 4: "end"}  # by the last digit of an interpolation type
+_STAMPS: dict[int, Stamp] = {3: "start", 4: "end", 5: "start", 6: "end"}  # by the last digit of an interpolation type
 _PERIODS = {"hour": "PT1H", "daily": "P1D", "day": "P1D", "month": "P1M", "year": "P1Y"}
-_QUALITIES = {each.label: each for each in Quality if each.label}
 
 
 class KiwisOptions(ServiceOptions, frozen=True, kw_only=True):
@@ -32,8 +31,8 @@ class KiwisOptions(ServiceOptions, frozen=True, kw_only=True):
 
     def check(self) -> None:
         super().check()
-        if unknown := set(by_variable(self.qualities).values()) - _QUALITIES.keys():
-            raise UsageError(f"{min(unknown)!r} is not a quality; there are {', '.join(_QUALITIES)}")
+        if unknown := set(by_variable(self.qualities).values()) - QUALITIES.keys():
+            raise UsageError(f"{min(unknown)!r} is not a quality; there are {', '.join(QUALITIES)}")
 
 
 class Kiwis(RowAccessor[KiwisOptions]):
@@ -101,7 +100,7 @@ class Kiwis(RowAccessor[KiwisOptions]):
     def ask(self, record: Record, first: date | None, last: date) -> Iterator[Row]:
         window = {"from": str(first), "to": str(last)}
         fields = "Timestamp,Value,Quality Code,Interpolation Type"
-        qualities = {code: _QUALITIES[label] for code, label in by_variable(self.options.qualities).items()}
+        qualities = {code: QUALITIES[label] for code, label in by_variable(self.options.qualities).items()}
         for series in self._ask("getTimeseriesValues", ts_id=record.variant, returnfields=fields, **window):
             check_own("series", record.variant, series["ts_id"])
             if len(series["data"]) < int(series["rows"]):

@@ -13,6 +13,7 @@ from broker.model.series import Quality
 from broker.model.time import Duration
 
 _DAILY = 1440
+_FILLED = (2, 3, 13, 14)  # by interpolation, or from a model, a neighbour or statistics
 _QUALITIES = {1: Quality.UNCHECKED, 2: Quality.GOOD, 3: Quality.GOOD}
 
 
@@ -65,4 +66,4 @@ class Nve(RowAccessor[ServiceOptions]):
 def _status(item: Json) -> Status:
     quality, correction = item.get("quality"), item.get("correction")
     flags = (f"quality_{quality}" * (quality is not None), f"correction_{correction}" * bool(correction))
-    return Status(_QUALITIES.get(quality, Quality.UNKNOWN), flags=flags)
+    return Status(Quality.ESTIMATE if correction in _FILLED else _QUALITIES.get(quality, Quality.UNKNOWN), flags=flags)

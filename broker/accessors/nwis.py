@@ -9,8 +9,9 @@ from broker.accessors.client import Json, batches
 from broker.accessors.replies import DocumentAccessor
 from broker.accessors.service import ServiceOptions, check_own, moment, placed
 from broker.accessors.transport import Absent
-from broker.formats import nwis_json
-from broker.formats.rdb import USGS_PARAMETERS, sections, usgs_variable
+from broker.formats.usgs import waterservices
+from broker.formats.usgs.codes import USGS_PARAMETERS, usgs_variable
+from broker.formats.usgs.rdb import sections
 from broker.model.errors import FormatError
 from broker.model.record import Record, Station
 from broker.model.series import TimeSeries
@@ -60,7 +61,9 @@ class Nwis(DocumentAccessor[ServiceOptions]):
             "statCd": record.access.get("statCd"),
         }
         params = {"format": "json", **asked, "startDT": str(first), "endDT": str(last)}
-        bundle = self.client.read(f"{record.access['service']}/", params, partial(nwis_json.read, options=self.options))
+        bundle = self.client.read(
+            f"{record.access['service']}/", params, partial(waterservices.read, options=self.options)
+        )
         for series in bundle.series:
             check_own("station", record.station.code, series.record.station.code)
             if series.record.method == record.method:  # a site may have several sensors
@@ -69,7 +72,7 @@ class Nwis(DocumentAccessor[ServiceOptions]):
 
 def _rows(path: Path) -> list[dict[str, str]]:
     document = path.read_bytes()
-    if document.startswith(b"No sites"):
+    if b"No sites" in document[:2000]:
         return []
     if not (found := list(sections(document))):
         raise FormatError("it is not RDB")

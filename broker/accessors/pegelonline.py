@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from urllib.parse import quote
 
-from broker.accessors.client import Json
+from broker.accessors.client import Json, batches
 from broker.accessors.replies import Row, RowAccessor
 from broker.accessors.service import ServiceOptions, placed
 from broker.formats.points import Status
@@ -17,7 +17,9 @@ _KEPT_DAYS = 31
 
 class PegelOnline(RowAccessor[ServiceOptions]):
     def stations(self) -> Iterator[tuple[str, Json]]:
-        return ((item["number"], item) for item in self.client.json("stations.json", {"includeTimeseries": "true"}))
+        for codes in batches(self.codes, 100):
+            found = self.client.json("stations.json", {"includeTimeseries": "true", "ids": ",".join(codes)})
+            yield from ((item["number"], item) for item in found)
 
     def records(self, station: Json) -> Iterable[Record]:
         own = Station(station["number"], station["longname"], zone="Europe/Berlin")

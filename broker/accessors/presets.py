@@ -12,7 +12,7 @@ class Preset(msgspec.Struct, forbid_unknown_fields=True):
     title: str
     type: str
     url: str
-    settings: dict[str, str]
+    settings: dict[str, str | int]
 
 
 def presets() -> dict[str, Preset]:

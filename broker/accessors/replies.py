@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple, get_args
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -48,34 +50,45 @@ class RowAccessor(ServiceAccessor[Limited, Row]):
         return kept
 
     def assembled(self, record: Record, parts: list[Row]) -> list[TimeSeries]:
-        kinds = defaultdict(list)
+        by_datum = defaultdict(list)
         for row in parts:
-            kinds[row.datum, row.unit, row.stamp].append(row)
+            by_datum[row.datum].append(row)
         record = replace(record, warnings=())
-        return [self._series(record, rows) for rows in kinds.values()] or [assemble(record, NO_POINTS, self.options)]
+        found = [self._series(record, run) for rows in by_datum.values() for run in _runs(rows)]
+        return found or [assemble(record, NO_POINTS, self.options)]
 
     def _series(self, record: Record, rows: list[Row]) -> TimeSeries:
         variable, access, points = record.variable, record.access, Points[Status]()
-        times, values, statuses, _, _, ends, _ = zip(*rows, strict=True)
+        times, values, statuses, _, _, ends, stamps = zip(*rows, strict=True)
+        if len(stated := set(stamps) - {""}) > 1:
+            raise ProviderError("some values name the start of their period, and others the end")
+        stamp = stated.pop() if stated else access.get("stamp", "")
         points.stamps.append(parse_stamps(times))
         points.add([None if value is None else str(value) for value in values], statuses, statuses.__getitem__)
         ((_, columns),) = points.split(lambda status: (None, status))
         if rows[0].datum:
             variable = replace(variable, datum=rows[0].datum, augmentation=None)
-        if rows[0].unit:
-            variable = replace(variable, written_unit=rows[0].unit, unit="")
+        if unit := next((row.unit for row in rows if row.unit), ""):
+            variable = replace(variable, written_unit=unit, unit="")
         zone = access.get("zone") or self.options.timezone or record.station.zone
         series = assemble(
             replace(record, variable=variable),
             columns,
             self.options,
             zone=zone,
-            stamp=rows[0].stamp or next(each for each in get_args(Stamp) if each == access.get("stamp", "")),
+            stamp=cast(Stamp, stamp),
             nodata=[float(access["nodata"])] if "nodata" in access else [],
         )
         if not all(ends):
             return series
         return with_edges(series, on_station_clock(columns.stamps, zone), on_station_clock(parse_stamps(ends), zone))
+
+
+def _runs(rows: list[Row]) -> list[list[Row]]:
+    """Each in one unit. They follow one another in time, as a piece replaces whatever it overlaps."""
+    if len({row.unit for row in rows} - {""}) < 2:
+        return [rows]
+    return [list(run) for _, run in groupby(sorted(rows, key=attrgetter("time")), attrgetter("unit"))]
 
 
 class DocumentAccessor(ServiceAccessor[Limited, TimeSeries]):

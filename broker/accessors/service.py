@@ -1,6 +1,7 @@
 """What the accessors of services share: limiting a source, listing it, splitting a window, over-asking and trimming."""
 
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -57,11 +58,12 @@ Part = TypeVar("Part")
 
 class ServiceAccessor(Accessor[Limited], Generic[Limited, Part]):
     """A record's `access` may hold `kept`, the days that the provider keeps; `span`, the most days in one request;
-    and `since`, a year before which there is nothing.
+    `since`, a year before which there is nothing; and `ahead`, the days by which a forecast may pass today.
     """
 
     options_type = ServiceOptions
     key_header: ClassVar[str] = "Authorization"
+    key_is_optional: ClassVar[bool] = False
     asks_per_station: ClassVar[bool] = False  # `records` makes requests
 
     @abstractmethod
@@ -86,8 +88,9 @@ class ServiceAccessor(Accessor[Limited], Generic[Limited, Part]):
 
     @cached_property
     def client(self) -> Client:
-        options = self.options
-        return Client(self.connection, self.url, options.token_env, self.key_header, options.encoding)
+        name = self.options.token_env
+        name = "" if self.key_is_optional and not os.environ.get(name) else name
+        return Client(self.connection, self.url, name, self.key_header, self.options.encoding)
 
     @cached_property
     def codes(self) -> list[str]:
@@ -126,10 +129,13 @@ class ServiceAccessor(Accessor[Limited], Generic[Limited, Part]):
         code, item = station
         try:
             with as_documented("it is"):
-                original = msgspec.json.encode(item, enc_hook=_as_text)
+                records = list(self.records(item))
+                original = (
+                    tostring(item, "utf-8") if isinstance(item, Element) else msgspec.json.encode(item, enc_hook=str)
+                )
                 return [
                     Entry(replace(each, inputs=(code,)).identified(self.source), original)
-                    for each in self.records(item)
+                    for each in records
                     if self.wants(each.variable.code, each.variable.name) and self.reaches(each.station)
                 ]
         except BrokerError as error:
@@ -138,9 +144,9 @@ class ServiceAccessor(Accessor[Limited], Generic[Limited, Part]):
     def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
         today, kept = datetime.now(UTC).date(), int(record.access.get("kept", 0))
         span = int(record.access.get("span", 0)) * DAY
-        oldest, latest = date(int(record.access.get("since", 1800)), 1, 1), max(
-            today, record.end.date() if record.end else today
-        )
+        oldest = date(int(record.access.get("since", 1800)), 1, 1)
+        latest = today + int(record.access.get("ahead", 0)) * DAY
+        latest = max(latest, record.end.date()) if record.end else latest
         if kept:
             oldest = today - kept * DAY
         elif record.start and (span or record.start.date() < oldest):
@@ -181,10 +187,6 @@ def as_documented(subject: str) -> Iterator[None]:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise ProviderError(f"{subject} not as documented ({error!r:.200})") from error
-
-
-def _as_text(thing: object) -> str:
-    return tostring(thing, "unicode") if isinstance(thing, Element) else str(thing)
 
 
 def placed(station: Station, longitude: Json, latitude: Json) -> Station:

@@ -1,4 +1,4 @@
-"""SMHI hydroobs: Sweden. It serves whole periods, and stamps a day in the UTC evening before."""
+"""SMHI hydroobs: Sweden. It serves whole periods, and its days start at midnight in UTC+2 all year."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
@@ -50,6 +50,7 @@ class Smhi(RowAccessor[ServiceOptions]):
             ongoing=station["active"],
             parties=tuple(Party(each) for each in [station.get("owner")] if each),
             places=tuple(filter(None, [station.get("catchmentName")])),
+            access={"zone": "+02:00"},
         )
 
     def ask(self, record: Record, first: date | None, last: date) -> list[Row]:
@@ -74,5 +75,5 @@ class Smhi(RowAccessor[ServiceOptions]):
 def _time(milliseconds: int, variable: Variable) -> str:
     if not variable.interval:
         return from_milliseconds(milliseconds)
-    day = from_milliseconds(milliseconds, timedelta(hours=3))[:10]
+    day = from_milliseconds(milliseconds, timedelta(hours=2))[:10]
     return f"{day[:8]}01" if variable.interval == "P1M" else day

@@ -57,8 +57,9 @@ class Transport:
 class Connection:
     """One source's use of the transport. Its limits are shared by all of the broker's callers."""
 
-    def __init__(self, transport: Transport, url: str, concurrency: int, rate: float = 0) -> None:
+    def __init__(self, transport: Transport, url: str, concurrency: int, rate: float = 0, hosts: str = "") -> None:
         self._client, self._settings = transport.client, transport.settings
+        self._allowed = {*transport.settings.allowed_hosts, *hosts.replace(",", " ").split()}
         self._home = httpx.URL(url) if is_url(url) else None
         self._slots = threading.BoundedSemaphore(concurrency)
         self._quiet_until = 0.0
@@ -146,7 +147,7 @@ class Connection:
     def allows(self, address: str) -> bool:
         with suppress(httpx.InvalidURL):
             url = httpx.URL(address)
-            listed = {url.host, url.netloc.decode()} & set(self._settings.allowed_hosts)
+            listed = {url.host, url.netloc.decode()} & self._allowed
             return self._is_own(url) or bool(listed and is_url(address))
         return False
 

@@ -10,16 +10,18 @@ from broker.accessors.replies import Row, RowAccessor
 from broker.accessors.service import ServiceOptions, check_own, listed, moment, placed
 from broker.formats.points import Status
 from broker.formats.qualifiers import quality_of
-from broker.formats.rdb import US_ZONES, usgs_variable
+from broker.formats.usgs.codes import UNSTATED, US_ZONES, usgs_variable
 from broker.model.record import Party, Record, Station
 from broker.model.series import Censored
 
 _FOOT = 0.3048
+_READINGS = ("Instantaneous", "Decumulated")
 _LIMITS = {"LESSTHAN": Censored.BELOW, "GREATERTHAN": Censored.ABOVE}
 
 
 class Usgs(RowAccessor[ServiceOptions]):
     key_header = "X-Api-Key"
+    key_is_optional = True  # it raises the quota
 
     @cached_property
     def codes(self) -> list[str]:
@@ -58,7 +60,13 @@ class Usgs(RowAccessor[ServiceOptions]):
             country=location.get("country_code") or "",
         )
         name = facts.get("parameter_description") or facts["parameter_name"]
-        statistic = (facts["statistic_id"] or "none") if daily else ""
+        statistic = (
+            (facts["statistic_id"] or "none")
+            if daily
+            else ""
+            if facts.get("computation_identifier") in _READINGS
+            else UNSTATED
+        )
         suffix = "" if daily or not facts.get("begin_utc") else "_utc"
         record = Record(
             station=placed(own, *(station["geometry"] or {}).get("coordinates", (None, None))[:2]),

@@ -18,11 +18,8 @@ from broker.model import query as q
 from broker.model.errors import ProviderError, UsageError, summarise
 from broker.model.fields import Field, Sort
 from broker.model.record import Entry, Kind, Party, Record, Station, Statistic, Variable
-from broker.model.series import Censored, Quality
+from broker.model.series import CENSORING, QUALITIES, Quality
 from broker.model.time import Period, iso, parse_duration
-
-_QUALITIES = {each.label: each for each in Quality}
-_CENSORING = {each.label: each for each in Censored}
 
 
 class WhosOptions(ServiceOptions, frozen=True, kw_only=True):
@@ -109,13 +106,13 @@ class Whos(RowAccessor[WhosOptions], LiveAccessor):
             for each in result["points"]:
                 said = each.get("metadata") or {}
                 term = (said.get("quality") or {}).get("term", "")
-                flags = (*map(str, said.get("qualifiers", ())), term * (term.lower() not in _QUALITIES))
+                flags = (*map(str, said.get("qualifiers", ())), term * (term.lower() not in QUALITIES))
                 status = Status(
-                    _QUALITIES.get(term.lower(), Quality.UNKNOWN), _CENSORING[said.get("censored", "")], flags
+                    QUALITIES.get(term.lower(), Quality.UNKNOWN), CENSORING[said.get("censored", "")], flags
                 )
                 yield Row(
                     each["time"]["instant"][:width],
-                    each["value"],
+                    each.get("value"),
                     status,
                     datum,
                     point.get("uom") or "",

@@ -2,40 +2,37 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, timedelta
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlsplit
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
-from broker.accessors.base import Accessor, SourceOptions
-from broker.accessors.client import secret
+from broker.accessors.client import refusal, secret
+from broker.accessors.replies import DocumentAccessor
+from broker.accessors.service import ServiceOptions
 from broker.formats import soap, xml
 from broker.formats.base import told_apart
 from broker.formats.waterml1.metadata import CITED, aliases, read_catalogue_series, read_site
 from broker.formats.waterml1.read import read
-from broker.model.errors import BrokerError, Fault, FormatError, Problem, ProviderError
-from broker.model.record import Entry, Record
+from broker.model.errors import Fault, FormatError, ProviderError
+from broker.model.record import Record
 from broker.model.series import TimeSeries
-from broker.model.time import Period
 
 T = TypeVar("T")
 
-_MARGIN = timedelta(days=2)  # servers read a window in their own zone, and some leave out its last day
 _HYDROSERVER_PATHS = {"GetSites": "sites", "GetSiteInfo": "siteinfo", "GetValues": "datavalues"}
 _NO_VALUES = re.compile(
     r"\bno (data )?values\b|\bno data (was |were )?(found|available|for|in)\b|values not found", re.I
 )
 
 
-class WofOptions(SourceOptions, frozen=True, kw_only=True):
+class WofOptions(ServiceOptions, frozen=True, kw_only=True):
     version: Literal["", "1.0", "1.1"] = ""
     binding: Literal["", "soap", "rest"] = ""
-    token_env: str = ""  # the environment variable that holds the authToken
 
 
 class Endpoint(NamedTuple):
@@ -43,18 +40,15 @@ class Endpoint(NamedTuple):
     namespace: str  # empty for REST
 
 
-class WaterOneFlow(Accessor[WofOptions]):
+class WaterOneFlow(DocumentAccessor[WofOptions]):
     options_type = WofOptions
+    asks_per_station = True
 
-    def harvest(self) -> Iterator[Entry | Problem]:
-        sites = self._call("GetSites", {"site": ""}, self._sites)
-        pool = ThreadPoolExecutor(self.options.concurrency)
-        try:
-            for start in range(0, len(sites), 1000):
-                for entries in pool.map(self._harvest_site, sites[start : start + 1000]):
-                    yield from entries
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def stations(self) -> Iterator[tuple[str, Element]]:
+        """A source is limited to codes with or without their network."""
+        for site in self._call("GetSites", {"site": ""}, self._sites):
+            code = xml.text(site, "siteinfo/sitecode")
+            yield code if code in self.codes else _location(site), site
 
     def _sites(self, path: Path) -> list[Element]:
         response = xml.parse(path, encoding=self.options.encoding).find(".//sitesresponse")
@@ -62,22 +56,20 @@ class WaterOneFlow(Accessor[WofOptions]):
             raise FormatError("the reply is not a WaterML sitesResponse")
         return response.findall("site")
 
-    def _harvest_site(self, site: Element) -> Sequence[Entry | Problem]:
-        location = _location(site)
-        try:
-            if site.find("seriescatalog/series") is not None:
-                return self._entries(site)
-            described = self._call("GetSiteInfo", {"site": location}, self._sites)
-            code = xml.text(site, "siteinfo/sitecode").lower()
-            own = [each for each in described if xml.text(each, "siteinfo/sitecode").lower() == code]
-            if not own:
-                raise ProviderError("GetSiteInfo does not describe this site")
-            return self._entries(next((each for each in own if _location(each) == location), own[0]), location)
-        except BrokerError as error:
-            return [Problem(location, str(error))]
+    def records(self, station: Element) -> list[Record]:
+        location, code = _location(station), xml.text(station, "siteinfo/sitecode").lower()
+        if not self.reaches(read_site(station.find("siteinfo")).station):
+            return []
+        if station.find("seriescatalog/series") is not None:
+            return self._catalogue(station, location)
+        described = self._call("GetSiteInfo", {"site": location}, self._sites)
+        if not (own := [each for each in described if xml.text(each, "siteinfo/sitecode").lower() == code]):
+            raise ProviderError("GetSiteInfo does not describe this site")
+        station[:] = next((each for each in own if _location(each) == location), own[0])  # to be kept as the original
+        return self._catalogue(station, location)
 
-    def _entries(self, element: Element, location: str = "") -> list[Entry]:
-        info, location = element.find("siteinfo"), location or _location(element)
+    def _catalogue(self, element: Element, location: str) -> list[Record]:
+        info = element.find("siteinfo")
         site = read_site(info)
         if info is None or not site.station.code or site.position_error:
             raise FormatError(site.position_error or "the site has no code")
@@ -85,13 +77,13 @@ class WaterOneFlow(Accessor[WofOptions]):
             (series, read_catalogue_series(series, info, site, self.options.timezone))
             for series in element.iterfind("seriescatalog/series")
         ]
-        entries = []
+        records = []
         for series, record in listed:
             siblings = [(each, other) for each, other in listed if other.variable.code == record.variable.code]
             variable = _qualified(xml.text(series, "variable/variablecode@vocabulary"), record.variable.code)
             if any(other.variable.statistic != record.variable.statistic for _, other in siblings):
                 variable += f"/DataType={xml.text(series, 'variable/datatype', 'datatype')}"
-            access = {"location": location, "variable": variable}
+            access = {"location": location, "variable": variable, "ahead": "366"}
             # GetValues answers for all the series of a variable, so note what sets this one apart.
             for name, field in CITED.items():
                 rivals = [each for each, other in siblings if getattr(other, field) != getattr(record, field)]
@@ -100,22 +92,13 @@ class WaterOneFlow(Accessor[WofOptions]):
                     access[f"other {name}"] = "\n".join(
                         code for each in rivals for code in aliases(each.find(name), name)
                     )
-            record = replace(record, inputs=(location,), access=access).identified(self.source)
-            entries.append(Entry(record, b"<site>" + tostring(info, "utf-8") + tostring(series, "utf-8") + b"</site>"))
-        return entries
+            records.append(replace(record, access=access))
+        return records
 
-    def fetch(self, record: Record, period: Period) -> Sequence[TimeSeries]:
-        # Without dates, some servers send only the latest value. And the catalogue's dates may lag.
-        first = _day(period.start) or min(date(1800, 1, 1), _day(record.start) or date.max)
-        last = _day(period.end) or max(date.today() + timedelta(days=366), _day(record.end) or date.min)
-        if period.start is None and last < first:
-            first = last
-        arguments = {
-            "location": record.access["location"],
-            "variable": record.access["variable"],
-            "startDate": f"{max(first, date.min + _MARGIN) - _MARGIN}T00:00:00",
-            "endDate": f"{min(max(first, last), date.max - _MARGIN) + _MARGIN}T00:00:00",
-        }
+    def ask(self, record: Record, first: date | None, last: date) -> Sequence[TimeSeries]:
+        # Without dates, some servers send only the latest value.
+        arguments = {name: record.access[name] for name in ("location", "variable")}
+        arguments |= {"startDate": f"{first}T00:00:00", "endDate": f"{last}T00:00:00"}
         return _own_series(record, self._call("GetValues", arguments, self._values))
 
     def _values(self, path: Path) -> Sequence[TimeSeries]:
@@ -150,7 +133,7 @@ class WaterOneFlow(Accessor[WofOptions]):
             except FormatError as error:
                 status = f" (HTTP {reply.status})" if reply.status >= 400 else ""
                 reason = str(error).replace(token, "***") if token else error
-                raise ProviderError(f"{operation}{status}: {reason}") from None
+                raise refusal(f"{operation}{status}: {reason}") from None
 
     @cached_property
     def _endpoint(self) -> Endpoint:
@@ -173,10 +156,6 @@ class WaterOneFlow(Accessor[WofOptions]):
             raise ProviderError("no WSDL at this address; set version or binding")
         # A service's own idea of its address is often stale, so it counts only where the WSDL stands apart.
         return Endpoint(xml.text(wsdl, "service/port/address@location") if path.endswith(".wsdl") else url, namespace)
-
-
-def _day(moment: datetime | None) -> date | None:
-    return moment and moment.date()
 
 
 def _qualified(prefix: str, code: str) -> str:

@@ -62,7 +62,7 @@ def list_presets() -> None:
 
     table(
         ("NAME", "SERVICE", "LICENCE"),
-        ((name, each.title, each.settings["licence"]) for name, each in presets().items()),
+        ((name, each.title, str(each.settings["licence"])) for name, each in presets().items()),
     )
 
 

@@ -40,6 +40,7 @@ class Format:
     read: Callable[[Path, ReadOptions], Bundle] | None = None
     recognises: Callable[[bytes], bool] | None = None  # given the start of a file
     extension: str = ""  # for new files, where there is no suffix of its own
+    by_line: bool = False
 
     @property
     def suffix(self) -> str:
@@ -73,7 +74,7 @@ def format_for(path: Path, name: str | None = None) -> str:
 def readers() -> list[Reader]:
     """Those of the formats that are also written, then the others. General tables come last."""
     both = [
-        Reader(each.title, each.suffixes, each.read, each.recognises)
+        Reader(each.title, each.suffixes, each.read, each.recognises, by_line=each.by_line)
         for each in formats().values()
         if each.read and each.recognises
     ]

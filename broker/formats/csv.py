@@ -15,9 +15,14 @@ _POINT = ("series", "station", "variable", "time", "value", "unit", "quality", "
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
 
 
+def inert(text: str) -> str:
+    """Never a formula in a spreadsheet."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def cell(text: str) -> str:
-    """Quoted where CSV needs it, and never a formula in a spreadsheet."""
-    text = f"'{text}" if _FORMULA.match(text) else text
+    """Quoted where CSV needs it."""
+    text = inert(text)
     return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text
 
 

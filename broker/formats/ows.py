@@ -4,7 +4,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from broker.model.errors import BadParameter, BrokerError
 
-OWS_1_0, OWS_2_0 = "http://www.opengis.net/ows", "http://www.opengis.net/ows/2.0"
+OWS_1_0 = "http://www.opengis.net/ows"
+OWS_1_1, OWS_2_0 = f"{OWS_1_0}/1.1", f"{OWS_1_0}/2.0"
 
 
 def exception_report(error: BrokerError, message: str, namespace: str = OWS_1_0) -> str:

@@ -20,6 +20,7 @@ class Field(StrEnum):
     WIGOS_ID = "wigos_id"
     VARIABLE = "variable"  # the provider's name
     VARIABLE_CODE = "variable_code"
+    VARIABLE_ID = "variable_id"
     CONCEPT = "concept"  # a URI
     STATISTIC = "statistic"
     STEP = "step"
@@ -110,6 +111,7 @@ _VALUES: dict[Field, Callable[[Record], tuple[str, ...]]] = {
     Field.WIGOS_ID: lambda record: (record.station.wigos_id,),
     Field.VARIABLE: lambda record: (record.variable.name,),
     Field.VARIABLE_CODE: lambda record: (record.variable.code,),
+    Field.VARIABLE_ID: lambda record: (record.variable_id,),
     Field.CONCEPT: lambda record: record.concept_uris,
     Field.STATISTIC: lambda record: (record.variable.statistic,),
     Field.STEP: lambda record: (record.variable.step,),

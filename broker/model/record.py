@@ -237,6 +237,13 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def station_id(self) -> str:
         return _digest(self.source, self.station.network, self.station.code) if self.station.code else ""
 
+    @property
+    def variable_id(self) -> str:
+        """Shared by a source's series that measure one thing in one way. It is safe in any address."""
+        variable = self.variable
+        facts = (variable.written_unit, variable.statistic, variable.step, variable.interval)
+        return _variable_id(self.source, variable.code, variable.name, *facts) if self.kind is Kind.SERIES else ""
+
     def problem(self, reason: str) -> Problem:
         return Problem(f"{self.id} ({self.title})", reason)
 
@@ -351,6 +358,12 @@ def live_identifier(source: str, id: str) -> str:
 @lru_cache(maxsize=4096)
 def _in_words(variable: Variable) -> str:
     return variable.in_words
+
+
+@lru_cache(maxsize=4096)
+def _variable_id(source: str, code: str, name: str, *facts: str) -> str:
+    readable = "-".join(re.findall("[A-Za-z0-9]+", re.split("[/#:]", code or name)[-1]))[:24]
+    return f"{readable or 'variable'}-{_digest(source, code, name, *facts)[:8]}"
 
 
 def _digest(*parts: str) -> str:

@@ -54,6 +54,11 @@ class Censored(IntEnum):
         return self.name.lower() if self else ""
 
 
+# By their labels.
+QUALITIES = {each.label: each for each in Quality if each.label}
+CENSORING = {each.label: each for each in Censored}
+
+
 @dataclass(frozen=True, eq=False)
 class TimeSeries:
     """A record and its points, in the provider's order.

@@ -34,7 +34,7 @@ from broker.orchestrator.completeness import Lesson, judged_days
 from broker.orchestrator.federation import Federation
 from broker.orchestrator.plan import Task
 from broker.orchestrator.providers import Provider, Providers
-from broker.orchestrator.results import Results
+from broker.orchestrator.results import Results, Summary
 from broker.orchestrator.wanted import CANONICAL, ORIGINAL, Wanted
 from broker.registry.catalogue import Catalogue, Cursor, History, Page
 from broker.registry.embedded.matching import matches
@@ -201,6 +201,13 @@ class Gate:
             facets=facets,
             per_station=per_station,
         )
+
+    def summary(self, query: Query = EVERYTHING, by: Field | None = None) -> Summary:
+        """The harvested records by station, or by a field."""
+        return Summary(self._catalogue.groups(all_of(self._scope, self._resolve(query)), by), self._catalogue.records)
+
+    def shared_codes(self, query: Query = EVERYTHING) -> set[str]:
+        return self._catalogue.shared_codes(all_of(self._scope, self._resolve(query)))
 
     def live_series(self, query: Query) -> Results | None:
         """Those of the live sources that have values, if there are such sources."""

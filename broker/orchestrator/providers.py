@@ -52,7 +52,7 @@ class Providers:
                     source.id,
                     source.url,
                     options,
-                    Connection(self._transport, source.url, options.concurrency, options.rate),
+                    Connection(self._transport, source.url, options.concurrency, options.rate, options.hosts),
                 )
                 # The connection keeps to the limit. The spare threads let the next replies come while some are read.
                 self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency + 2))

@@ -1,11 +1,15 @@
 """What a search of the catalogue and the live sources gives."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from broker.model.errors import Problem, partial_notice
 from broker.model.fields import Field
 from broker.model.record import Record
+from broker.registry.catalogue import Groups
 
 
 class Answer(NamedTuple):
@@ -34,3 +38,22 @@ class Results:
         """What a JSON reply says besides its records."""
         live = {"sources": [answer.to_json() for answer in self.answers]} if self.answers else {}
         return live | partial_notice(self.problems)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Groups of records. Only the records that stand for them can be read through it."""
+
+    groups: Groups
+    _read: Callable[[Iterable[int]], list[Record]]
+
+    def take(self, rows: NDArray[Any]) -> "Summary":
+        return Summary(self.groups.take(rows), self._read)
+
+    def __len__(self) -> int:
+        return len(self.groups.key)
+
+    def records(self) -> Iterator[Record]:
+        """One for each group."""
+        for start in range(0, len(self), 5000):
+            yield from self._read(self.groups.first[start : start + 5000].tolist())

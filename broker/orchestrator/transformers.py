@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from broker.model.errors import ProviderError, UsageError
+from broker.model.errors import ProviderError
 from broker.model.record import Kind, Record, Statistic
 from broker.model.series import Mask, Times, TimeSeries, within
 from broker.model.time import Period, parse_duration
@@ -129,13 +129,12 @@ def _unit(series: Sequence[TimeSeries], task: Task) -> list[TimeSeries]:
 
 
 def _subset_grid(grid: "xarray.Dataset", task: Task) -> "xarray.Dataset":
+    from broker.formats.netcdf.grid import moments
+
     record = task.record
-    axes = [name for name in grid[record.variable.code].dims if name in grid.coords and grid[name].dtype.kind in "MO"]
-    if not axes:
-        raise UsageError("the grid has no time axis to cut")
-    days = grid[axes[0]].dt.strftime("%Y-%m-%dT%H:%M:%S").to_numpy().astype("M8[us]")
+    axis, days = moments(grid, record.variable.code)
     facts = {"source": record.source, "license": record.licence, "acknowledgement": record.attribution}
-    cut = grid.isel({axes[0]: _allowed(days, False, task)})
+    cut = grid.isel({axis: _allowed(days, False, task)})
     return cut.assign_attrs({name: text for name, text in facts.items() if text} | grid.attrs)
 
 

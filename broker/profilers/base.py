@@ -38,6 +38,8 @@ class Request:
     body: bytes = b""
     base: str = ""  # what the services' paths follow, with the caller's view and token: for navigation only
     public_base: str = ""  # the same without the token: for links in records
+    service: str = ""
+    view: str = ""
 
     def allow(self, *methods: str) -> None:
         if self.method not in (*methods, "HEAD"):

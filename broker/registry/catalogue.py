@@ -5,14 +5,16 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from broker.model.errors import UsageError
 from broker.model.fields import Field, Sort
 from broker.model.query import Query
-from broker.model.record import Entry, Record
+from broker.model.record import Box, Entry, Record
 from broker.model.time import Period
 
 
@@ -43,6 +45,31 @@ class Page:
     records: list[Record]
     facets: dict[Field, dict[str, int]]  # the commonest value first
     next: Cursor | None
+
+
+class Groups(NamedTuple):
+    """Records taken together, as columns with a row for each group, in the order of their keys."""
+
+    key: NDArray[np.int64]  # the same in every query and state of the catalogue
+    first: NDArray[np.int64]  # the key of one of its records
+    size: NDArray[np.int64]
+    # Degrees, NaN where no record has a place.
+    west: NDArray[np.float64]
+    south: NDArray[np.float64]
+    east: NDArray[np.float64]
+    north: NDArray[np.float64]
+    # Seconds from 1970, infinite where unknown or still to come.
+    start: NDArray[np.float64]
+    end: NDArray[np.float64]
+
+    def take(self, rows: NDArray[Any]) -> "Groups":
+        return Groups._make(column[rows] for column in self)
+
+    @property
+    def box(self) -> Box | None:
+        if np.isnan(self.west).all():
+            return None
+        return Box(*map(float, (*np.nanmin([self.west, self.south], 1), *np.nanmax([self.east, self.north], 1))))
 
 
 class Change(NamedTuple):
@@ -100,6 +127,15 @@ class Catalogue(Protocol):
 
     def history(self, query: Query, period: Period, *, limit: int, after: Cursor | None = None) -> History:
         """The matching records, withdrawn ones too, whose datestamps are in the period."""
+
+    def groups(self, query: Query, by: Field | None = None) -> Groups:
+        """The matching records by station, or by a field's first value."""
+
+    def records(self, keys: Iterable[int]) -> list[Record]:
+        """Those that groups named, in that order. One that has since been erased is left out."""
+
+    def shared_codes(self, query: Query) -> set[str]:
+        """The codes, without case and accents, that several of the matching stations have."""
 
     def original(self, record_id: str) -> bytes:
         ...

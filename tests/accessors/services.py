@@ -5,7 +5,7 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from tests.support import waterml2
+from tests.support import values, waterml1, waterml2
 
 TODAY = datetime.now(UTC).date()
 STATIONS = {"00417": (1.5, 47.5), "12E3": (-3.0, 48.0), "7.10": (7.0, 44.0)}
@@ -22,6 +22,7 @@ class Service:
     counts = False  # it shows when a reply is not whole
     echoes = True  # its values say whose they are
     key_header = ""
+    path = ""  # of its address
     prefix = ""  # of its stations' codes
     variable = "Discharge"  # by which a source is limited to it
 
@@ -344,7 +345,7 @@ class Ina(Service):
             "is_last_page": int(offset) + 2 >= len(items),
         }
 
-    def getObservaciones(self, tipo, series_id, timestart, timeend, format):
+    def getObservaciones(self, tipo, series_id, timestart, timeend, format, no_id):
         return "".join(
             f"{day}T03:00:00.000Z,{day + timedelta(1)}T03:00:00.000Z,{day.day}\n"
             for day in self.between(timestart, timeend)
@@ -551,6 +552,23 @@ class Whos(Service):
             raise ValueError("too many values")
         member["result"]["points"] = [{"time": {"instant": f"{day}T12:00:00Z"}, "value": day.day} for day in days]
         return member
+
+
+class Wof(Service):
+    path = "/rest/1_1"
+
+    def answer(self, path, link, location="", variable="", startDate="", endDate=""):
+        if path[-1] == "GetValues":
+            points = ((f"{day}T12:00:00Z", day.day) for day in self.between(startDate, endDate))
+            return waterml1(values(*points), code=self.own(location.removeprefix("N:")))
+        series = (
+            "<series><variable><variableCode>Q</variableCode><variableName>Discharge</variableName></variable></series>"
+        )
+        sites = (
+            f"<site><siteInfo><siteCode>{code}</siteCode><latitude>{y}</latitude><longitude>{x}</longitude></siteInfo><seriesCatalog>{series}</seriesCatalog></site>"
+            for code, x, y in self.named("")
+        )
+        return f"<sitesResponse>{''.join(sites)}</sitesResponse>"
 
 
 SERVICES = {each.__name__.lower().replace("environmentagency", "ea"): each for each in Service.__subclasses__()}

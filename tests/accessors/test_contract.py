@@ -1,5 +1,6 @@
 """What every accessor of a service must do, against a provider on loopback that misbehaves."""
 
+import re
 import time
 from datetime import timedelta
 
@@ -16,7 +17,9 @@ from tests.support import http_server
 def service(request, broker, monkeypatch):
     monkeypatch.setenv("A_KEY", KEY)
     with http_server(service := SERVICES[request.param]()) as (url, service.calls):
-        broker.add_source("s", request.param, url, settings={"token_env": "A_KEY"} if service.key_header else {})
+        broker.add_source(
+            "s", request.param, url + service.path, settings={"token_env": "A_KEY"} if service.key_header else {}
+        )
         assert broker.harvest("s").problems == []
         yield service
 
@@ -99,7 +102,7 @@ def test_a_list_that_stops_short_withdraws_nothing(broker, service):
 @only("echoes")
 def test_another_station_s_values_are_never_passed_off(broker, service):
     service.deaf = True
-    with pytest.raises(ProviderError, match="other instead"):
+    with pytest.raises(ProviderError, match="other.* instead"):
         flows(broker)
 
 
@@ -156,7 +159,7 @@ def test_check_lists_and_downloads_and_explains(broker, service, cli):
     assert "typo: the provider lists no such station" in cli("source", "check", "s").stderr
     service.instead = lambda path: (500, "oops")
     result = cli("source", "check", "s")
-    assert result.exit_code == 1 and "the listing: the reply is HTTP 500" in result.stderr
+    assert result.exit_code == 1 and re.search("the listing: .*HTTP 500", result.stderr)
 
 
 @only("key_header")
@@ -164,14 +167,14 @@ def test_a_key_is_asked_for_by_name_and_goes_nowhere_else(broker, service, monke
     service.instead = lambda path: (400, f"the key {KEY} is odd")
     assert KEY not in str(broker.harvest("s").problems)
     with http_server(lambda call: (404, "")) as (other, calls):
-        broker._providers.of(broker.state.sources.get("s")).accessor.connection._settings = type(broker.settings)(
-            allowed_hosts=("127.0.0.1",)
-        )
+        broker.change_source("s", {"hosts": "127.0.0.1"})
         service.instead = lambda path: (302, "", {"Location": other})
         broker.harvest("s")
     assert calls and KEY not in str(calls)
     monkeypatch.delenv("A_KEY")
-    assert "A_KEY is not set" in str(broker.harvest("s").problems)
+    broker.change_source("s", {"hosts": ""})
+    service.instead = None
+    assert ("valid key" if service.prefix else "A_KEY is not set") in str(broker.harvest("s").problems)
 
 
 @only("geomet")

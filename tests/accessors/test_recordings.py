@@ -364,3 +364,42 @@ def test_thredds_datasets_that_are_large_or_not_files_are_records_with_links(rep
     first = min(broker.search("RMP"), key=lambda each: each.title)
     assert first.licence == "Registered research users only"
     assert first.links[1].url.endswith("/ereefs/tds/fileServer/ereef/mwq/P1A/A20020101.P1A.ANN_MIM_RMP.nc")
+
+
+@pytest.mark.parametrize(
+    ("type", "reply", "record", "expected"),
+    [
+        (  # An extreme before 09:00 is of the day before.
+            "ea",
+            {"items": [{"measure": {"@id": "m"}, "dateTime": "2021-03-02T08:45:00", "value": 7}]},
+            of("a", "flow", "maximum", "P1D", variant="m", access={"stamp": "start", "zone": "Z"}),
+            ("2021-03-01", 7),
+        ),
+        (  # Interpolation type 704 stamps a total at its end.
+            "kiwis",
+            [
+                {
+                    "ts_id": "1",
+                    "rows": "1",
+                    "columns": "Timestamp,Value,Interpolation Type",
+                    "data": [["2021-03-02T09:00:00+10:00", 7, 704]],
+                }
+            ],
+            of("a", "Rain", "total", "P1D", variant="1"),
+            ("2021-03-01", 7),
+        ),
+        (
+            "hilltop",
+            (
+                200,
+                '<Hilltop><Measurement SiteName="a"><DataSource><ItemInfo ItemNumber="1"><Divisor>1000</Divisor></ItemInfo></DataSource><Data><E><T>2021-03-01T12:00:00</T><I1>7000</I1></E></Data></Measurement></Hilltop>',
+            ),
+            of("a", "Flow"),
+            ("2021-03-01", 7),
+        ),
+    ],
+)
+def test_conventions_that_no_recording_shows(replay, type, reply, record, expected):
+    with replay(type, {"": reply}) as (accessor, _):
+        (series,) = accessor.fetch(record, Period())
+    assert (series.time[0], series.value[0]) == (np.datetime64(expected[0]), expected[1])

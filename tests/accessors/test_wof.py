@@ -139,8 +139,8 @@ def test_the_window_is_asked_with_a_margin_and_trimmed_here(broker, provider):
     assert asked(calls[-1])[1] | {"authToken": None} == {
         "location": "N:S1",
         "variable": "V:Q",
-        "startDate": "2021-02-27T00:00:00",
-        "endDate": "2021-03-03T00:00:00",
+        "startDate": "2021-02-26T00:00:00",
+        "endDate": "2021-03-04T00:00:00",
         "authToken": None,
     }
 

@@ -37,7 +37,7 @@ def test_only_what_is_lacking_is_fetched_even_by_another_process(broker, provide
             station="A", start="2020-03-31", end="2020-04-01", unit="L/s"
         ).river_discharge.values.tolist() == [[90_000, 91_000]]
     assert rows("value", station="A", start="2020-02", end="2020-05") == list(map(str, range(31, 152)))
-    assert [window for _, *window in service.asked[1:]] == [["2020-01-30", "2020-03-02"], ["2020-04-29", "2020-06-02"]]
+    assert [window for _, *window in service.asked[1:]] == [["2020-01-29", "2020-03-03"], ["2020-04-28", "2020-06-03"]]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -74,7 +74,7 @@ def test_recent_days_expire_soon_and_old_ones_too(provide, rows, later):
     gauge.points = dict.fromkeys(gauge.points, 4.8)
     assert set(rows("value", station="A")) == {"480"} and len(service.asked) == 1
     later(minutes=6)
-    assert rows("value", station="A") == ["480"] * 70 + ["4.8"] * 30 and service.asked[1][1] == str(TODAY - 32 * DAY)
+    assert rows("value", station="A") == ["480"] * 70 + ["4.8"] * 30 and service.asked[1][1] == str(TODAY - 33 * DAY)
     assert datetime.fromisoformat(rows("retrieved", station="A")[0]) <= datetime.now(UTC)  # that of its oldest part
     later(days=7)
     assert set(rows("value", station="A")) == {"4.8"} and len(service.asked) == 3

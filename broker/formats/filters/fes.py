@@ -53,7 +53,7 @@ def _condition(element: Element, depth: int) -> Query:
     if kind not in (*COMPARISONS, *_SPATIAL, "PropertyIsLike", "PropertyIsNull", "PropertyIsBetween"):
         raise UsageError(f"{kind} is not an operator of Filter 1.1")
     if kind in ("DWithin", "Beyond") or (kind in _SPATIAL and len(operands) == 1):
-        return terms.spatial(property, kind, _geometry(operands[0]) if operands else None)
+        return terms.spatial(property, kind, read_geometry(operands[0]) if operands else None)
     if not property or len(operands) != wanted or len(element) != wanted + 1:
         raise UsageError(f"{kind} takes one PropertyName" + " and a value" * bool(wanted))
     case = element.get("matchCase", "").strip().lower()
@@ -79,7 +79,7 @@ def _literal(element: Element) -> str:
     return own_text(element)
 
 
-def _geometry(element: Element) -> Box | Any:
+def read_geometry(element: Element) -> Box | Any:
     element = _only(element) if name(element) == "Literal" else element
     step = -1 if latitude_first(element.get("srsName", "").strip()) else 1
 

@@ -78,8 +78,8 @@ def _declare(file: netCDF4.Dataset, name: str, column: _Column, layout: Layout) 
     variable.setncatts(column.attributes)
 
 
-def to_dataset(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
-    """What opening the file would give."""
+def encoded(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
+    """What the file would hold."""
     layout = arrange(bundle.series, orthogonal=orthogonal)
     survey, variables = Survey(layout), dict[Hashable, xr.Variable]()
     for name, group in survey.variables.items():
@@ -87,10 +87,14 @@ def to_dataset(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
         for _, arrays in _blocks(columns, group, layout, np.inf):
             variables |= {key: xr.Variable(_dimensions(layout), arrays[key], columns[key].attributes) for key in arrays}
     frame = _frame(bundle, layout, survey)
+    return xr.Dataset(variables | dict(frame.variables), attrs=frame.attrs)
+
+
+def to_dataset(bundle: Bundle, *, orthogonal: bool) -> xr.Dataset:
+    """What opening the file would give."""
+    stored = encoded(bundle, orthogonal=orthogonal)
     try:
-        dataset: xr.Dataset = xr.decode_cf(
-            xr.Dataset(variables | dict(frame.variables), attrs=frame.attrs), decode_timedelta=False
-        )
+        dataset: xr.Dataset = xr.decode_cf(stored, decode_timedelta=False)
     except (ValueError, OverflowError) as error:
         raise FormatError("xarray cannot hold these times; convert the series to a file instead") from error
     return dataset.load()

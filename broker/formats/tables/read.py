@@ -27,12 +27,10 @@ from broker.formats.tables.timing import Timing, calendar_of, timing_of
 from broker.formats.tables.words import Role, zone_named
 from broker.model.errors import FormatError, Problem, summarise
 from broker.model.options import ReadOptions
-from broker.model.series import UNDECLARED_NODATA, Bundle, Censored, Quality, TimeSeries
+from broker.model.series import CENSORING, QUALITIES, UNDECLARED_NODATA, Bundle, Censored, Quality, TimeSeries
 from broker.model.text import fold
 
 _NODATA = (*UNDECLARED_NODATA, -999, -999.9, -999.99)  # a table has nowhere to declare them
-_QUALITIES = {each.label: each for each in Quality if each.label}
-_CENSORING = {each.label: each for each in Censored}
 
 
 def read_sheets(sheets: Sequence[Rows], options: ReadOptions) -> Bundle:
@@ -187,10 +185,10 @@ def _status(columns: Sequence[Column], *cells: str) -> Status:
     """The words of the harmonised list are the quality itself, and all others are flags."""
     said, censored, flags = list[Quality](), Censored.NO, list[str]()
     for column, cell in zip(columns, cells, strict=True):
-        if column.role is Role.CENSORED and cell.lower() in _CENSORING:
-            censored = _CENSORING[cell.lower()]
-        elif fold(cell) in _QUALITIES:
-            said.append(_QUALITIES[fold(cell)])
+        if column.role is Role.CENSORED and cell.lower() in CENSORING:
+            censored = CENSORING[cell.lower()]
+        elif fold(cell) in QUALITIES:
+            said.append(QUALITIES[fold(cell)])
         else:
             flags += cell.split() if column.label.lower() == "flags" else [cell]
     implied = quality_of(flags, {})

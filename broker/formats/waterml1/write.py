@@ -1,8 +1,10 @@
 """WaterML 1.1. Its readers take a time as the start of the value's period."""
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -14,10 +16,12 @@ from broker.formats import render
 from broker.formats.clock import offset_minutes
 from broker.formats.waterml1.read import QUALITY_TOKENS
 from broker.model.errors import FormatError
-from broker.model.record import Statistic
+from broker.model.record import Record, Statistic
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, period_length
 from broker.model.time import DAY, iso, parse_duration
 
+NAMESPACE = "http://www.cuahsi.org/waterML/1.1/"
+_NODATA = -9999
 _DATA_TYPES = {
     Statistic.MEAN: "Average",
     Statistic.INSTANTANEOUS: "Continuous",
@@ -31,28 +35,90 @@ _TOKEN_OF = {quality: token for token, quality in QUALITY_TOKENS.items()}
 _CENSOR_CODES = {Censored.NO: "nc", Censored.BELOW: "lt", Censored.ABOVE: "gt"}
 
 
+class Scale(NamedTuple):
+    """A step and an interval, as counts of one unit."""
+
+    unit: str
+    abbreviation: str
+    code: int
+    spacing: float
+    support: float
+
+
 def write(bundle: Bundle) -> Iterator[bytes]:
+    chunks = write_values(bundle)
+    yield b'<?xml version="1.0" encoding="UTF-8"?>\n' + next(chunks)
+    yield from chunks
+
+
+def write_sites(sites: Iterable[tuple[Record, Sequence[Record]]]) -> Iterator[bytes]:
+    """Each is a record for its station, and its series, which have a start and an end in UTC."""
+    template = render.macros(__package__)
+    yield _head("sitesResponse")
+    for record, series in sites:
+        catalogue = [(each, _variable(each), value_count(each.variable.step, each.start, each.end)) for each in series]
+        yield render.xml_bytes(template.site(record, number_of(f"{record.source}:{record.station.code}"), catalogue))
+    yield b"</sitesResponse>\n"
+
+
+def write_variables(records: Iterable[Record]) -> Iterator[bytes]:
+    yield _head("variablesResponse") + b"<variables>"
+    yield from (render.xml_bytes(_variable(record)) for record in records)
+    yield b"</variables></variablesResponse>\n"
+
+
+def _head(root: str, partial: str = "") -> bytes:
+    return render.xml_bytes(render.macros(__package__).head(root, NAMESPACE, iso(datetime.now(UTC)), partial))
+
+
+def number_of(code: str) -> int:
+    """For the schema's ids, which are numbers."""
+    return zlib.crc32(code.encode()) >> 1
+
+
+def data_type(statistic: Statistic) -> str:
+    return _DATA_TYPES.get(statistic) or statistic.replace("_", " ").title()
+
+
+def value_count(step: str, start: datetime | None, end: datetime | None) -> int:
+    """An estimate, as the broker keeps no values."""
+    seconds = parse_duration(step).longest
+    return (
+        min(int((end - start).total_seconds() // seconds) + 1, (1 << 31) - 1) if seconds and start and end else _NODATA
+    )
+
+
+def _variable(record: Record, interval: str = "", nodata: int = _NODATA, notes: Mapping[str, str] = {}) -> str:
+    variable = record.variable
+    return render.macros(__package__).variable_info(  # type: ignore[no-any-return]
+        record,
+        id=number_of(f"{record.source}:{variable.code}"),
+        data_type=data_type(variable.statistic),
+        scale=time_scale(variable.step, interval or variable.interval),
+        nodata=nodata,
+        notes={"datum": variable.datum, "basis": variable.basis, **notes},
+    )
+
+
+def write_values(bundle: Bundle) -> Iterator[bytes]:
+    """Without an XML declaration."""
     if not bundle.series:
         raise FormatError("WaterML 1.1 cannot be written without a series")
     template = render.macros(__package__)
-    yield render.xml_bytes(template.head(iso(datetime.now(UTC)), bundle.partial_note))
+    yield _head("timeSeriesResponse", bundle.partial_note)
     for series in bundle.series:
         series = series.stamped_at_start().in_order()
-        record, variable = series.record, series.record.variable
-        nodata = -9999
+        record, nodata = series.record, _NODATA
         while (series.value == nodata).any():
             nodata = nodata * 10 - 9
-        stamp = series.stamp or ("date" if series.dated else "as given")
-        notes = {"generator": "hydrobroker", "stamp": stamp, "datum": variable.datum, "basis": variable.basis}
+        notes = {"generator": "hydrobroker", "stamp": series.stamp or ("date" if series.dated else "as given")}
         fixed_zone = series.zoned and not np.isnan(offset_minutes(record.station.zone))
         yield render.xml_bytes(
             template.series_head(
                 record,
+                id=number_of(f"{record.source}:{record.station.code}"),
                 zone=record.station.zone if fixed_zone else "",
-                data_type=_DATA_TYPES.get(variable.statistic) or variable.statistic.replace("_", " ").title(),
-                scale=_time_scale(variable.step, period_length(series)),
-                nodata=nodata,
-                notes=notes | series.provenance(),
+                variable=_variable(record, period_length(series), nodata, notes | series.provenance()),
             )
         )
         codes = {
@@ -74,16 +140,15 @@ def write(bundle: Bundle) -> Iterator[bytes]:
     yield b"</timeSeriesResponse>\n"
 
 
-def _time_scale(step: str, interval: str) -> dict[str, object]:
-    """The step and the interval as counts of one unit."""
+def time_scale(step: str, interval: str) -> Scale:
     spacing, support = parse_duration(step), parse_duration(interval)
     if support.months or (spacing.months and not any(support)):
-        return {"unit": ("month", "month", 106), "spacing": spacing.months, "support": support.months}
-    *unit, size = next(
+        return Scale("month", "month", 106, spacing.months, support.months)
+    name, abbreviation, code, size = next(
         (unit for unit in _TIME_UNITS if not spacing.seconds % unit[3] and not support.seconds % unit[3]),
         _TIME_UNITS[-1],
     )
-    return {"unit": unit, "spacing": spacing.seconds / size, "support": support.seconds / size}
+    return Scale(name, abbreviation, code, spacing.seconds / size, support.seconds / size)
 
 
 def _times(series: TimeSeries) -> list[str | pa.Array]:

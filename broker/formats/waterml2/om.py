@@ -11,12 +11,12 @@ from broker.formats.clock import parse_stamps
 from broker.formats.periods import on_station_clock, with_edges
 from broker.formats.points import NO_POINTS, Points, Status, assemble
 from broker.formats.qualifiers import quality_of
-from broker.formats.waterml2.metadata import Document, describe, last_segment, unit_name
+from broker.formats.waterml2.metadata import Document, describe, last_segment, parameters, unit_name
 from broker.formats.xml import first, text
 from broker.model.errors import FormatError
 from broker.model.options import ReadOptions
 from broker.model.record import Record, Station
-from broker.model.series import TimeSeries
+from broker.model.series import CENSORING, QUALITIES, Censored, TimeSeries
 
 _NOTHING = Element("")
 
@@ -25,6 +25,8 @@ class Point(NamedTuple):
     time: str  # or a start, a slash and an end
     value: str
     flag: str = ""
+    quality: str = ""
+    censored: str = ""
 
 
 def is_readable(result: Element) -> bool:
@@ -49,18 +51,23 @@ def series_of(document: Document, observations: Sequence[Element], options: Read
 def _series(record: Record, found: list[Point], options: ReadOptions) -> TimeSeries:
     if not found:
         return assemble(record, NO_POINTS, options)
-    times, values, flags = zip(*found, strict=True)
+    times, values, *marks = zip(*found, strict=True)
     starts, _, ends = zip(*(each.partition("/") for each in times), strict=True)
-    points = Points[str]()
+    points, keys = Points[tuple[str, ...]](), list(zip(*marks, strict=True))
     points.stamps.append(parse_stamps(starts))
-    points.add(values, flags, flags.__getitem__)
-    ((_, columns),) = points.split(lambda flag: (None, Status(quality_of([flag], {}), flags=(flag,))))
+    points.add(values, keys, keys.__getitem__)
+    ((_, columns),) = points.split(lambda mark: (None, _status(*mark)))
     series = assemble(record, columns, options)
     if not all(ends):
         return series
     return with_edges(
         series, *(on_station_clock(each, options.timezone) for each in (columns.stamps, parse_stamps(ends)))
     )
+
+
+def _status(flag: str, quality: str, censored: str) -> Status:
+    stated = QUALITIES.get(quality) or quality_of([flag], {})
+    return Status(stated, CENSORING.get(censored, Censored.NO), tuple(flag.split()))
 
 
 def _results(document: Document, observation: Element, record: Record) -> Iterator[tuple[Record, str, list[Point]]]:
@@ -71,9 +78,9 @@ def _results(document: Document, observation: Element, record: Record) -> Iterat
         time = text(when, "timeposition") or "/".join(
             text(when, f"{edge}position", f"{edge}//timeposition") for edge in ("begin", "end")
         )
-        yield record, unit_name(text(result, "@uom")), [
-            Point(time, "" if result.get("nil") == "true" else text(result, ""))
-        ]
+        value, named = "" if result.get("nil") == "true" else text(result, ""), parameters(observation)
+        point = Point(time, value, *(named.get(each, "") for each in ("flags", "quality", "censored")))
+        yield record, unit_name(text(result, "@uom")), [point]
         return
     fields = result.findall("elementtype/*/field")
     kinds = [field[0].tag if len(field) else "" for field in fields]

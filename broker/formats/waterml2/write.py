@@ -1,6 +1,6 @@
 """A WaterML 2.0 collection. Dated values are stamped at the start of their period, so they show their date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,11 +10,39 @@ import pyarrow.compute as pc
 from broker.formats import render
 from broker.formats.clock import offset_minutes
 from broker.formats.interpolation import interpolation_type
+from broker.model.record import Station
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, period_length
 from broker.model.time import iso
 
+NAMESPACES = " ".join(
+    f'xmlns:{prefix}="http://www.{path}"'
+    for prefix, path in {
+        "wml2": "opengis.net/waterml/2.0",
+        "gml": "opengis.net/gml/3.2",
+        "om": "opengis.net/om/2.0",
+        "sf": "opengis.net/sampling/2.0",
+        "sams": "opengis.net/samplingSpatial/2.0",
+        "swe": "opengis.net/swe/2.0",
+        "sos": "opengis.net/sos/2.0",
+        "xlink": "w3.org/1999/xlink",
+        "xs": "w3.org/2001/XMLSchema",
+        "xsi": "w3.org/2001/XMLSchema-instance",
+    }.items()
+)
+
 
 def write(bundle: Bundle) -> Iterator[bytes]:
+    yield render.xml_bytes(render.macros(__package__).head(NAMESPACES, iso(datetime.now(UTC)), bundle.partial_note))
+    yield from observations(bundle.series, "wml2:observationMember")
+    yield b"</wml2:Collection>\n"
+
+
+def monitoring_point(id: str, station: Station) -> str:
+    return str(render.macros(__package__).monitoring_point(id, station, ""))
+
+
+def observations(found: Iterable[TimeSeries], member: str) -> Iterator[bytes]:
+    """One for each series, each inside an element of that name."""
     template, now = render.macros(__package__), iso(datetime.now(UTC))
 
     def metadata(quality: Quality, censored: Censored, flags: list[str]) -> str:
@@ -22,8 +50,7 @@ def write(bundle: Bundle) -> Iterator[bytes]:
             return ""
         return render.xml_bytes(template.point_metadata(quality.label, censored.label, flags)).decode()
 
-    yield render.xml_bytes(template.head(now, bundle.partial_note))
-    for number, series in enumerate(bundle.series, 1):
+    for number, series in enumerate(found, 1):
         series = series.in_order()
         record, variable = series.record, series.record.variable
         stamp = series.stamp
@@ -43,7 +70,7 @@ def write(bundle: Bundle) -> Iterator[bytes]:
             "variant": record.variant,
         }
         fixed_zone = series.zoned and not np.isnan(offset_minutes(record.station.zone))
-        yield render.xml_bytes(
+        yield f"<{member}>".encode() + render.xml_bytes(
             template.series_head(
                 number,
                 record,
@@ -65,8 +92,34 @@ def write(bundle: Bundle) -> Iterator[bytes]:
                 render.by_status(part, metadata),
                 "</wml2:MeasurementTVP></wml2:point>\n",
             )
-        yield b"</wml2:MeasurementTimeseries></om:result></om:OM_Observation></wml2:observationMember>\n"
-    yield b"</wml2:Collection>\n"
+        yield f"</wml2:MeasurementTimeseries></om:result></om:OM_Observation></{member}>\n".encode()
+
+
+def measurements(found: Iterable[TimeSeries], member: str) -> Iterator[bytes]:
+    """Plain O&M: an observation for each value, which is NaN where it is missing."""
+    template, count = render.macros(__package__), 0
+
+    def status(quality: Quality, censored: Censored, flags: list[str]) -> str:
+        stated = {"quality": quality.label, "censored": censored.label, "flags": " ".join(flags)}
+        return render.xml_bytes(template.parameters(stated)).decode()
+
+    for series in found:
+        procedure, rest = render.xml_bytes(template.measurement(series.record)).decode().split("\n")
+        for part in render.batches(series.in_order()):
+            id = pa.array(np.arange(count, count := count + len(part))).cast(pa.string())
+            if part.bounds is None or np.isnat(part.bounds).any():
+                when = ['<gml:TimeInstant gml:id="t', id, '"><gml:timePosition>', _times(part), "</gml:timePosition>"]
+                when += ['</gml:TimeInstant></om:phenomenonTime><om:resultTime xlink:href="#t', id, '"/>']
+            else:
+                start = _times(part) if part.dated else render.instants(part, part.bounds[:, 0])
+                when = ['<gml:TimePeriod gml:id="t', id, '"><gml:beginPosition>', start, "</gml:beginPosition>"]
+                when += ["<gml:endPosition>", render.instants(part, part.bounds[:, 1]), "</gml:endPosition>"]
+                when += ['</gml:TimePeriod></om:phenomenonTime><om:resultTime nilReason="unknown"/>']
+            yield render.lines(
+                *(f'<{member}><om:OM_Observation gml:id="o', id, '"><om:phenomenonTime>', *when, procedure),
+                *(render.by_status(part, status), rest, render.numbers(part.value).fill_null("NaN")),
+                f"</om:result></om:OM_Observation></{member}>\n",
+            )
 
 
 def _times(series: TimeSeries) -> pa.Array:

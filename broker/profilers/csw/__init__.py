@@ -8,22 +8,22 @@ from typing import Any, cast
 
 from lxml import etree
 
-from broker.formats import soap
 from broker.formats.filters import terms
 from broker.formats.metadata.write import CSW as CSW_NAMESPACE
 from broker.formats.metadata.write import ELEMENTS, GMD, GMI, Detail, csw_record, iso_record
-from broker.formats.ows import exception_report
-from broker.formats.render import macros, xml_bytes
-from broker.model.errors import BadParameter, BrokerError, NotFound, blaming
+from broker.formats.ows import OWS_1_0
+from broker.formats.render import macros
+from broker.model.errors import BadParameter, NotFound, blaming
 from broker.model.fields import ONGOING
 from broker.model.query import identified_as
 from broker.model.record import Record
 from broker.model.text import distinct
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.results import Results
-from broker.profilers.base import XML, XML_DECLARATION, Protocol, Request, Response, message_of, refusal, status_of
+from broker.profilers.base import Protocol, Request, Response
 from broker.profilers.catalogues import completeness_headers, linked
-from broker.profilers.csw.call import Call, soap_version
+from broker.profilers.csw.call import Call
+from broker.profilers.envelopes import document, ows_refusal
 from broker.profilers.parameters import listed
 
 VERSION = "2.0.2"
@@ -83,24 +83,8 @@ def serve(request: Request, gate: Gate) -> Response:
     body, results = _OPERATIONS[operation](call, request, gate)
     # The schema has no place for how the sources did, so that stands before the reply.
     notes = macros(__package__).notes(results) if results else ""
-    response = _document(body, call.soap, notes)
+    response = document(body, call.soap, notes)
     return replace(response, headers=completeness_headers(results)) if results else response
-
-
-def refuse(error: BrokerError, request: Request) -> Response:
-    body, version = exception_report(error, message_of(error)), soap_version(request)
-    if version:
-        body = soap.fault(version, message_of(error), body, senders=status_of(error) < 500)
-    response = refusal(error, _document(body, version))
-    return replace(response, status=500) if version == soap.SOAP_11 and response.status == 400 else response
-
-
-def _document(body: str, soap_version: str, notes: str = "") -> Response:
-    if soap_version:  # SOAP forbids processing instructions, so there only the headers carry the notes
-        return Response(
-            xml_bytes(XML_DECLARATION + soap.wrapped(str(body), soap_version)), soap.MEDIA_TYPES[soap_version]
-        )
-    return Response(xml_bytes(f"{XML_DECLARATION}{notes}{body}"), XML)
 
 
 def _capabilities(call: Call, request: Request, gate: Gate) -> Reply:
@@ -210,4 +194,4 @@ _OPERATIONS: Mapping[str, Callable[[Call, Request, Gate], Reply]] = {
     "GetRecords": _get_records,
     "GetRecordById": _get_record_by_id,
 }
-CSW = Protocol(serve, refuse)
+CSW = Protocol(serve, partial(ows_refusal, OWS_1_0))

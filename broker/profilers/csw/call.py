@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from broker.formats import soap, tree
 from broker.formats.filters.cql import read_cql
 from broker.formats.filters.fes import read_filter
 from broker.formats.metadata.write import CSW, GMD, GMI
 from broker.formats.tree import Element, children, name, own_text
-from broker.model.errors import BadParameter, FormatError, blaming
+from broker.model.errors import BadParameter, blaming
 from broker.model.query import EVERYTHING, Query
 from broker.profilers.base import Request
+from broker.profilers.envelopes import parsed, unwrapped
 from broker.profilers.parameters import Parameters, listed
 
 _NAMES = """service version request AcceptVersions Sections AcceptFormats updateSequence namespace TypeName
@@ -17,12 +17,6 @@ _NAMES = """service version request AcceptVersions Sections AcceptFormats update
     typeNames ElementSetName ElementName constraintLanguage constraint_language_version constraint SortBy
     DistributedSearch hopCount ResponseHandler id""".split()
 _KNOWN = {each.lower() for each in _NAMES}
-
-
-def soap_version(request: Request) -> str:
-    """Empty if the request is not in SOAP. It does not parse the request, which may be what is wrong."""
-    head = request.body[:4096]
-    return next((each for each in soap.MEDIA_TYPES if each.encode() in head and b"Envelope" in head), "")
 
 
 class Call(Parameters):
@@ -35,19 +29,11 @@ class Call(Parameters):
         if request.method == "POST" and (form := request.form()) is not None:
             given += form
         elif request.method == "POST":
-            self.element = self._unwrapped(_parsed(request.body, "request"))
+            self.element, self.soap = unwrapped(request.body)
             given = [("request", name(self.element)), *self._arguments(self.element)]
         # OGC's services pass over what they do not know, but in a search that could be a filter.
         searching = any(key.lower() == "request" and value.lower() == "getrecords" for key, value in given)
         super().__init__([each for each in given if searching or each[0].lower() in _KNOWN], _NAMES, any_case=True)
-
-    def _unwrapped(self, root: Element) -> Element:
-        if name(root) != "Envelope" or tree.namespace(root) not in soap.MEDIA_TYPES:
-            return root
-        self.soap = tree.namespace(root)
-        if (element := root.find("{*}Body/*")) is None:
-            raise BadParameter("request", "the SOAP body is empty", "MissingParameterValue")
-        return element
 
     def _arguments(self, element: Element) -> Iterator[tuple[str, str]]:
         """As the keys and values that say the same."""
@@ -89,16 +75,9 @@ class Call(Parameters):
             if not (text := self["constraint"]):
                 return EVERYTHING
             if language == "FILTER" or (not language and text.lstrip().startswith("<")):
-                return read_filter(_parsed(text.encode(), "Constraint", "utf-8"))
+                return read_filter(parsed(text.encode(), "Constraint", "utf-8"))
             return read_cql(text)
 
 
 def _default_prefix(element: Element) -> str:
     return "default:" if element.nsmap.get(None) in (CSW, GMD, GMI) else ""
-
-
-def _parsed(document: bytes, parameter: str, encoding: str = "") -> Element:
-    try:
-        return tree.parse(document, encoding)
-    except FormatError as error:
-        raise BadParameter(parameter, f"{parameter}: {error}") from error

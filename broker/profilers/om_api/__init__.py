@@ -1,5 +1,6 @@
 """WHOS's O&M-JSON API: features, observations and properties."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC
 from functools import partial
@@ -90,6 +91,13 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     values, token = property_values(name, parameters, gate)
     reply = {name: values, "completed": not token} | ({"resumptionToken": token} if token else {})
     return Response(json.encode(reply | partial_notice(gate.gaps(parameters.query()))))
+
+
+def serve_predecessor(request: Request, gate: Gate) -> Response | Callable[[], Response]:
+    """`timeseries-api` has other names for the same things."""
+    if not (path := {"monitoring-points": "features", "timeseries": "observations"}.get(request.path)):
+        raise NotFound("timeseries-api serves monitoring-points and timeseries")
+    return serve(dataclasses.replace(request, path=path), gate)
 
 
 def _expanded(parameters: OmParameters, record: Record) -> dict[str, Any]:

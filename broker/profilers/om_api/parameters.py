@@ -6,7 +6,20 @@ from dataclasses import replace
 
 from broker.model.errors import UsageError
 from broker.model.fields import Field
-from broker.model.query import SERIES, Complete, Concept, Ids, InView, Is, Query, StationIds, Text, all_of, lasting
+from broker.model.query import (
+    SERIES,
+    Complete,
+    Concept,
+    Ids,
+    InView,
+    Is,
+    Query,
+    StationIds,
+    Text,
+    all_of,
+    any_of,
+    lasting,
+)
 from broker.orchestrator.vocabulary import Wording
 from broker.orchestrator.wanted import OPTIONS, ORIGINAL, Wanted, parse_share, parse_years
 from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed, moment
@@ -22,7 +35,7 @@ _NAMES = (
     "feature featureIdentifier featureId monitoringPoint platform site siteCode location",
     "localFeatureIdentifier localPlatformCode",
     "featureName stationName siteName",
-    "observationIdentifier observationId observation",
+    "observationIdentifier observationId observation timeseriesIdentifier",
     *("observedProperty", "ontology", "observedPropertyUri observedPropertyHref observedPropertyURI"),
     *("variable variableCode", "timeInterpolation", "intendedObservationSpacing timeResolution"),
     *("aggregationDuration aggregationPeriod", "country", "provider", "includeData includeValues", "format"),
@@ -40,7 +53,7 @@ _TERMS: Terms = {
     "featureName": lambda text: Is(Field.STATION_NAME, (text,)),
     "observationIdentifier": lambda text: Ids(listed(text)),
     "observedPropertyUri": Concept,
-    "variable": lambda text: Is(Field.VARIABLE_CODE, (text,)),
+    "variable": lambda text: any_of(Is(Field.VARIABLE_CODE, (text,)), Is(Field.VARIABLE_ID, (text,))),
     "provider": lambda text: Is(Field.SOURCE, listed(text)),
     **SERIES_TERMS,
 }

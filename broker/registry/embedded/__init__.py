@@ -7,10 +7,12 @@ transaction too. So a search sees all of a harvest or none of it, and never wait
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,15 +20,19 @@ from broker.formats.compression import decompressed
 from broker.model.errors import NotFound
 from broker.model.fields import Field, Sort
 from broker.model.query import Query
+from broker.model.record import Record
 from broker.model.time import Period
-from broker.registry.catalogue import Change, Cursor, Draft, History, Page
+from broker.registry.catalogue import Change, Cursor, Draft, Groups, History, Page
 from broker.registry.database import Database
 from broker.registry.embedded.draft import SqliteDraft
+from broker.registry.embedded.groups import grouped, shared_codes
 from broker.registry.embedded.matching import Matcher
 from broker.registry.embedded.ordering import Hits, by_fields, by_rank
-from broker.registry.embedded.segment import TABLES, Rows, decoded, key_of, open_segments, seconds
+from broker.registry.embedded.segment import TABLES, Rows, Segment, decoded, key_of, open_segments, seconds
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_KEPT_SUMMARIES = 8
+T = TypeVar("T")
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS records (
         key INTEGER PRIMARY KEY, id TEXT, source TEXT, station INTEGER, publication INTEGER, withdrawn INTEGER,
@@ -41,6 +47,7 @@ class EmbeddedCatalogue:
     def __init__(self, path: Path) -> None:
         self._database = Database(path, FORMAT_VERSION, _SCHEMA)
         self._loaded: dict[int, dict[object, object]] = {}  # each segment's columns, shared by all threads
+        self._summaries: dict[object, Any] = {}
 
     def close(self) -> None:
         self._database.close()
@@ -74,7 +81,7 @@ class EmbeddedCatalogue:
         with self._database.transaction() as database:
             for segment in open_segments(database, self._loaded):
                 matcher = Matcher(segment)
-                rows = np.flatnonzero(matcher.match(query) & segment.alive & ~segment.column("withdrawn"))
+                rows = _rows(segment, matcher, query)
                 if not len(rows):
                     continue
                 for field in facets:
@@ -103,6 +110,30 @@ class EmbeddedCatalogue:
             Cursor(*page[-1]) if len(found) >= wanted else None,
         )
 
+    def groups(self, query: Query, by: Field | None = None) -> Groups:
+        return self._summary(query, by, partial(grouped, by=by))
+
+    def shared_codes(self, query: Query) -> set[str]:
+        return self._summary(query, shared_codes, shared_codes)
+
+    def _summary(self, query: Query, kind: object, summarise: Callable[[list[Hits]], T]) -> T:
+        """A map asks for the same one for each of its tiles, so the latest are kept until the catalogue changes."""
+        with self._database.transaction() as database:
+            segments = open_segments(database, self._loaded)
+            key = (query, kind, *((each.id, np.count_nonzero(each.alive)) for each in segments))
+            found: T | None = self._summaries.pop(key, None)
+            if found is None:
+                found = summarise([Hits(each, _rows(each, Matcher(each), query)) for each in segments])
+        for old in list(self._summaries)[: 1 - _KEPT_SUMMARIES]:
+            self._summaries.pop(old, None)
+        self._summaries[key] = found
+        return found
+
+    def records(self, keys: Iterable[int]) -> list[Record]:
+        with self._database.transaction() as database:
+            select = "SELECT body, publication FROM records WHERE key = ?"
+            return [decoded(*row) for key in keys for row in database.execute(select, (key,))]
+
     def history(self, query: Query, period: Period, *, limit: int, after: Cursor | None = None) -> History:
         hits, changes = [], []
         with self._database.transaction() as database:
@@ -130,3 +161,7 @@ class EmbeddedCatalogue:
         bounds = seconds(period.start or datetime.min), seconds(period.end or datetime.max)
         found = database.execute("SELECT id FROM publications WHERE datestamp BETWEEN ? AND ?", bounds)
         return np.array([id for (id,) in found], np.int64)
+
+
+def _rows(segment: Segment, matcher: Matcher, query: Query) -> Rows:
+    return np.flatnonzero(matcher.match(query) & segment.alive & ~segment.column("withdrawn"))

@@ -7,7 +7,6 @@ from xml.etree.ElementTree import Element, SubElement
 
 import msgspec
 
-from broker.formats.base import Reader
 from broker.formats.clock import parse_stamps
 from broker.formats.points import Points
 from broker.formats.waterml1.read import Mark, bundle_of
@@ -52,8 +51,5 @@ def _append(parent: Element, name: str, content: Any) -> None:
         SubElement(parent, name).text = str(content)
 
 
-def _recognises(head: bytes) -> bool:
+def recognises(head: bytes) -> bool:
     return b"{" in head[:20] and (b"timeSeriesResponseType" in head or b'"timeSeries"' in head)
-
-
-NWIS_JSON = Reader("USGS JSON", (), read, _recognises)

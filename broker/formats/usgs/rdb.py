@@ -11,41 +11,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from broker.formats.base import Reader
 from broker.formats.clock import Stamps, offset_minutes, parse_stamps
 from broker.formats.points import NO_POINTS, Status, assemble, grouped_rows
 from broker.formats.qualifiers import quality_of
 from broker.formats.tables.cells import points
 from broker.formats.tables.numbers import read_numbers
-from broker.formats.waterml1.metadata import USGS_STATISTICS
+from broker.formats.usgs.codes import US_ZONES, usgs_variable
+from broker.formats.waterml1.read import QUALITY_TOKENS
 from broker.model.errors import FormatError
 from broker.model.options import ReadOptions
-from broker.model.record import Record, Station, Statistic, Variable
+from broker.model.record import Record, Station
 from broker.model.series import UNDECLARED_NODATA, Bundle, TimeSeries
 
-# What the USGS means by these. Elsewhere, some are other zones.
-US_ZONES = {
-    f"{letters}{kind}T": f"{hours + (kind == 'D'):+03}:00"
-    for letters, hours in {"A": -4, "E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10, "S": -11, "G": 10}.items()
-    for kind in "SD"
-} | {"CHST": "+10:00", "UTC": "+00:00", "GMT": "+00:00"}
-# The commonest parameters, for a list that gives only their codes.
-USGS_PARAMETERS = {
-    "00010": ("Water temperature", "degC"),
-    "00020": ("Air temperature", "degC"),
-    "00045": ("Precipitation", "in"),
-    "00054": ("Reservoir storage", "acre-ft"),
-    "00060": ("Discharge", "ft3/s"),
-    "00065": ("Gage height", "ft"),
-    "00095": ("Specific conductance", "uS/cm"),
-    "00300": ("Dissolved oxygen", "mg/l"),
-    "00400": ("pH", ""),
-    "63680": ("Turbidity", "FNU"),
-    "72019": ("Depth to water level, feet below land surface", "ft"),
-}
 # The names of the columns, and then their widths and types.
 _HEADER = re.compile(rb"\n([^#\n][^\n]*)\n(?:\d*[sdnSDN]\t)+\d*[sdnSDN][\t \r]*(?:\n|$)")
-_VALUES = re.compile(r"(\d+)_(\d{5})(?:_(\d{5}))?")
+_VALUES = re.compile(r"(\d+)_([^_]+)(?:_(\d{5}))?")
 
 
 class Section(NamedTuple):
@@ -105,24 +85,14 @@ def _table(names: list[str], rows: bytes, line: int) -> pa.Table:
         ) from error
 
 
-def usgs_variable(code: str, description: str, statistic_code: str, unit: str = "") -> Variable:
-    """Readings have no code for their statistic. A description ends with the unit."""
-    statistic = USGS_STATISTICS.get(statistic_code, Statistic.UNKNOWN) if statistic_code else Statistic.INSTANTANEOUS
-    if code == "00045" and statistic is Statistic.INSTANTANEOUS:
-        statistic = Statistic.TOTAL  # the rain since the reading before
-    day = "P1D" * (statistic_code not in ("", "00011"))
-    basis = "" if statistic else f"USGS statistic {statistic_code}"
-    return Variable(
-        code, description or code, written_unit=unit, statistic=statistic, step=day, interval=day, basis=basis
-    )
+def _status(codes: str = "") -> Status:
+    tokens = list(filter(None, re.split("[:, ]", codes)))
+    flags = tuple(each for each in tokens if each not in QUALITY_TOKENS)
+    stated = (QUALITY_TOKENS[each] for each in tokens if each in QUALITY_TOKENS)
+    return Status(next(stated, quality_of(flags, {}, usgs=True)), flags=flags)
 
 
-def usgs_status(codes: str = "") -> Status:
-    flags = tuple(filter(None, re.split("[:, ]", codes)))
-    return Status(quality_of(flags, {}, usgs=True), flags=flags)
-
-
-def _read(path: Path, options: ReadOptions) -> Bundle:
+def read(path: Path, options: ReadOptions) -> Bundle:
     found, comments = list[TimeSeries](), ""
     for section in sections(path.read_bytes()):
         comments += section.comments
@@ -139,14 +109,16 @@ def _read(path: Path, options: ReadOptions) -> Bundle:
 def _series(
     code: str, table: pa.Table, lines: NDArray[Any], comments: str, options: ReadOptions
 ) -> Iterator[TimeSeries]:
-    named = re.search(rf"# +\w+ +{re.escape(code)} (.*\S)", comments)
+    named = re.search(rf"#    \S+ {re.escape(code)} (.*\S)", comments)
     station = Station(code, named[1] if named else "", "NWIS", country="USA")
     stamps = _stamps(table) if len(table) else None
     for name in table.column_names:
         if not (parts := _VALUES.fullmatch(name)):
             continue
         method, parameter, statistic = parts.groups("")
-        described = re.findall(rf"# +{method} +{parameter} +(?:{statistic or '-'} +)?(?:\d+ +)?(.*\S)", comments)
+        described = re.findall(
+            rf"# +{method} +{re.escape(parameter)} +(?:{statistic or '-'} +)?(?:\d+ +)?(.*\S)", comments
+        )
         words = re.sub(r",? \[.*\]$| \(\w+\)$" if statistic else r",? \[.*\]$", "", described[-1] if described else "")
         columns = NO_POINTS
         if stamps:
@@ -155,7 +127,7 @@ def _series(
                 row = numbers.faulty[0]
                 raise FormatError(f"line {lines[row]}: {table[name][row].as_py()[:40]!r} is not a number")
             flags = [table[each].combine_chunks() for each in table.column_names if each == f"{name}_cd"]
-            columns = points(stamps, numbers, flags, usgs_status)
+            columns = points(stamps, numbers, flags, _status)
         record = Record(station=station, variable=usgs_variable(parameter, words, statistic), method=method)
         yield assemble(record, columns, options, usual_stamp="end", nodata=UNDECLARED_NODATA)
 
@@ -169,8 +141,5 @@ def _stamps(table: pa.Table) -> Stamps:
     return stamps._replace(offset=minutes[zones.indices.to_numpy()])
 
 
-def _recognises(head: bytes) -> bool:
+def recognises(head: bytes) -> bool:
     return b"site_no\t" in head and bool(_HEADER.search(_lined(head)))
-
-
-RDB = Reader("USGS RDB", (".rdb",), _read, _recognises, by_line=True)
