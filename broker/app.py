@@ -172,6 +172,9 @@ def _gathered(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Each chunk costs a change of thread, so small ones go together."""
     pending = bytearray()
     for chunk in chunks:
+        if len(chunk) >= _CHUNK and not pending:
+            yield chunk
+            continue
         pending += chunk
         if len(pending) >= _CHUNK:
             yield bytes(pending)

@@ -119,3 +119,12 @@ def rows(broker, tmp_path):
             return [" ".join(filter(None, (row[name] for name in columns.split()))) for row in csv.DictReader(file)]
 
     return rows
+
+
+@pytest.fixture(scope="session")
+def waters(tmp_path_factory):
+    """Tests leave it as it is."""
+    from tests.rivers import rivers
+
+    with rivers(tmp_path_factory.mktemp("waters")) as served:
+        yield served

@@ -1,5 +1,6 @@
 """The two kinds of service: one answers with rows, and the other with documents that the broker's readers know."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
@@ -28,8 +29,9 @@ class Row(NamedTuple):
     status: Status = Status()
     datum: str = ""  # rows with different ones are different series
     unit: str = ""  # where the values state it
-    end: str = ""  # of a period that `time` starts
+    end: str = ""  # of a period that `time` or `start` starts
     stamp: Stamp = ""  # where only the values say which end of their period they name
+    start: str = ""  # where `time` is only the period's name
 
 
 def from_milliseconds(count: float, later: timedelta = timedelta()) -> str:
@@ -59,7 +61,7 @@ class RowAccessor(ServiceAccessor[Limited, Row]):
 
     def _series(self, record: Record, rows: list[Row]) -> TimeSeries:
         variable, access, points = record.variable, record.access, Points[Status]()
-        times, values, statuses, _, _, ends, stamps = zip(*rows, strict=True)
+        times, values, statuses, _, _, ends, stamps, starts = zip(*rows, strict=True)
         if len(stated := set(stamps) - {""}) > 1:
             raise ProviderError("some values name the start of their period, and others the end")
         stamp = stated.pop() if stated else access.get("stamp", "")
@@ -81,6 +83,10 @@ class RowAccessor(ServiceAccessor[Limited, Row]):
         )
         if not all(ends):
             return series
+        if all(starts):
+            first, last = (on_station_clock(parse_stamps(each), zone) for each in (starts, ends))
+            bounds = np.column_stack([first.clock - first.lead, last.clock - last.lead])
+            return dataclasses.replace(series, bounds=bounds, zoned=first.zoned)
         return with_edges(series, on_station_clock(columns.stamps, zone), on_station_clock(parse_stamps(ends), zone))
 
 

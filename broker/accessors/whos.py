@@ -104,7 +104,7 @@ class Whos(RowAccessor[WhosOptions], LiveAccessor):
             stamp = parse_interpolation((point.get("interpolationType") or {}).get("href") or "")[1]
             datum = "; ".join(filter(None, (facts.get("datum"), facts.get("basis")))) if len(members) > 1 else ""
             for each in result["points"]:
-                said = each.get("metadata") or {}
+                said, period = each.get("metadata") or {}, each.get("period") or {}
                 term = (said.get("quality") or {}).get("term", "")
                 flags = (*map(str, said.get("qualifiers", ())), term * (term.lower() not in QUALITIES))
                 status = Status(
@@ -116,7 +116,9 @@ class Whos(RowAccessor[WhosOptions], LiveAccessor):
                     status,
                     datum,
                     point.get("uom") or "",
-                    stamp="" if width else stamp,
+                    period.get("end") or "",
+                    "" if width else stamp,
+                    period.get("begin") or "",
                 )
 
     def prepare(self, asking: Asking) -> None:

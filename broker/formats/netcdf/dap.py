@@ -68,7 +68,7 @@ def attributes(variables: Variables, own: Mapping[Any, Any]) -> str:
             return variable.attrs
         # Without its length, the NetCDF library cuts a text at 64 bytes.
         longest = max(map(len, _texts(variable)), default=0) or 1
-        return variable.attrs | {"DODS.strlen": np.int32(longest), "_Encoding": "utf-8"}
+        return variable.attrs | {"DODS.strlen": np.int32(longest)}
 
     blocks = "".join(block(_name(name), of(each)) for name, each in variables.items())
     return f"Attributes {{\n{blocks}{block('NC_GLOBAL', own)}}}\n"

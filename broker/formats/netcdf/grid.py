@@ -60,7 +60,8 @@ def read_grid(path: Path, name: str, period: Period) -> xr.Dataset:
     ) as dataset:
         bounds = [key for axis in dataset[name].coords.values() if (key := axis.encoding.get("bounds"))]
         axis, times = moments(dataset, name)
-        return dataset[[name, *bounds]].isel({axis: within(times, period)}).load()
+        chosen = within(times, period)  # with no time at all, the library would give the wrong shape for a mask
+        return dataset[[name, *bounds]].isel({axis: chosen if chosen.any() else slice(0)}).load()
 
 
 def moments(grid: xr.Dataset, name: str) -> tuple[str, Times]:

@@ -72,7 +72,7 @@ def read_site(info: Element | None) -> Site:
     error = f"latitude {latitude!r} and longitude {longitude!r} are not a position"
     return Site(
         placed or station,
-        error if not placed and (longitude or latitude) else "",
+        error if not placed and {longitude, latitude} - {"", "NaN"} else "",
         text(info, "timezoneinfo@siteusesdaylightsavingstime").lower() in ("true", "1"),
     )
 

@@ -19,7 +19,7 @@ from broker.profilers.parameters import Parameters, listed, moment
 
 _NAMES = """service version request AcceptVersions Sections AcceptFormats AcceptLanguages updateSequence namespaces
     offering observedProperty procedure featureOfInterest responseFormat temporalFilter spatialFilter
-    procedureDescriptionFormat beginPosition endPosition timePosition MergeObservationsIntoDataArray""".split()
+    procedureDescriptionFormat beginPosition endPosition timePosition""".split()
 _TICK = timedelta(microseconds=1)
 MAX_FILTERS = 100
 

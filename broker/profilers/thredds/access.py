@@ -21,7 +21,7 @@ from broker.model.series import Bundle, Censored, Quality, TimeSeries
 from broker.model.time import Period, iso, naive_utc, parse_duration
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.wanted import ORIGINAL, Wanted
-from broker.profilers.base import XML, Request, Response
+from broker.profilers.base import XML, XML_DECLARATION, Request, Response
 from broker.profilers.envelopes import document
 from broker.profilers.parameters import Parameters, listed
 from broker.profilers.values import span, whole
@@ -175,13 +175,14 @@ def _instants(series: TimeSeries) -> object:
 
 
 def _points(found: list[TimeSeries], name: str) -> Iterator[bytes]:
-    yield b'<?xml version="1.0" encoding="UTF-8"?>\n<stationFeatureCollection>\n'
+    """THREDDS's form for a grid at a point, which is the only one that siphon reads. It has no room for flags."""
+    yield f"{XML_DECLARATION}<grid>\n".encode()
     for series in found:
-        between = render.xml_bytes(render.macros(__package__).station(series.record, name)).decode()
+        between = render.xml_bytes(render.macros(__package__).point(series.record, name)).decode()
         for part in render.batches(series):
             value = render.numbers(part.value).fill_null("NaN")
-            yield render.lines('<stationFeature date="', _instants(part), between, value, "</data></stationFeature>\n")
-    yield b"</stationFeatureCollection>\n"
+            yield render.lines('<point><data name="date">', _instants(part), between, value, "</data></point>\n")
+    yield b"</grid>\n"
 
 
 def _grid_table(grid: xr.Dataset, record: Record) -> Iterator[bytes]:

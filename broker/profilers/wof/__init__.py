@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +12,13 @@ from broker.formats.base import formats
 from broker.formats.waterml1.write import NAMESPACE, number_of, write_sites, write_values, write_variables
 from broker.model.errors import NotFound, UsageError
 from broker.model.fields import Field
-from broker.model.query import PLACED, SERIES, Is, Not, Query, all_of, any_of
+from broker.model.query import PLACED, SERIES, Is, Query, all_of, any_of
 from broker.model.record import Record
 from broker.model.series import Bundle, TimeSeries
 from broker.orchestrator.gate import Gate
 from broker.profilers.asmx import Content, Operation, Service
 from broker.profilers.base import Protocol, Request, Response
+from broker.profilers.envelopes import soap_version
 from broker.profilers.naming import Naming, by_station, checked_stations, series_code, variable_codes
 from broker.profilers.parameters import Parameters, listed
 from broker.profilers.values import few, span, whole
@@ -30,33 +31,35 @@ _PARAMETERS = (
 )
 
 
-def _served(record: Record, site: str, variable: str) -> Record:
-    """Under the protocol's codes. Clients need a method, a source and a level on everything, and as numbers."""
+def _at(record: Record, site: str, request: Request) -> Record:
+    """SOAP's clients fail on any place but a point, so they get NaN for an unknown one, against the schema."""
+    unknown = {"latitude": np.nan, "longitude": np.nan} if soap_version(request) and not record.station.box else {}
+    return replace(record, station=replace(record.station, code=site, network=record.source, **unknown))
+
+
+def _served(record: Record, variable: str) -> Record:
+    """Clients need a method, a source and a level on everything, and as numbers."""
     cited = {name: str(number_of(getattr(record, name))) for name in ("method", "origin", "quality_level")}
     return replace(
         record,
-        station=replace(record.station, code=site, network=record.source),
+        station=replace(record.station, network=record.source),
         variable=replace(record.variable, code=variable),
         lineage=record.lineage or record.method or "No method specified",
         **cited,
     )
 
 
-def _sites(query: Query, call: Parameters, gate: Gate, *, with_series: bool, few_of_them: bool = False) -> Content:
-    """Those without a position come last, as some clients stop at the first."""
-    naming, first = Naming(gate, list(gate.summary(query).records()) if few_of_them else None), call.count(
-        "start", 1, 1
-    )
-    parts = (all_of(query, PLACED), all_of(query, Not(PLACED)))
-    records = chain.from_iterable(gate.records(part, per_station=not with_series) for part in parts)
+def _sites(query: Query, call: Parameters, request: Request, gate: Gate, *, with_series: bool) -> Content:
+    naming = Naming(gate, list(gate.summary(query).records()) if call["site"] else None)
+    first, count = call.count("start", 1, 1) - 1, call.count("count", 1, 0)
 
-    def sites() -> Iterator[tuple[Record, list[Record]]]:
-        for own in by_station(records):
-            site, codes = naming.station(own[0]), variable_codes(own) if with_series else {}
-            series = [_dated(_served(each, site, codes[each.id])) for each in own if with_series]
-            yield replace(own[0], station=replace(own[0].station, code=site, network=own[0].source)), series
+    def site(own: list[Record]) -> tuple[Record, list[Record]]:
+        codes = variable_codes(own) if with_series else {}
+        series = [_dated(_served(each, codes[each.id])) for each in own if with_series]
+        return _at(own[0], naming.station(own[0]), request), series
 
-    return write_sites(islice(sites(), first - 1, first - 1 + count if (count := call.count("count", 1, 0)) else None))
+    stations = by_station(gate.records(query, per_station=not with_series))
+    return write_sites(map(site, islice(stations, first, first + count if count else None)))
 
 
 def _dated(record: Record) -> Record:
@@ -66,16 +69,16 @@ def _dated(record: Record) -> Record:
 
 def _get_sites(call: Parameters, request: Request, gate: Gate) -> Content:
     query = checked_stations(gate, listed(call["site"])) if call["site"] else SERIES
-    return _sites(query, call, gate, with_series=False, few_of_them=bool(call["site"]))
+    return _sites(query, call, request, gate, with_series=False)
 
 
 def _get_site_info(call: Parameters, request: Request, gate: Gate) -> Content:
-    return _sites(checked_stations(gate, listed(call.required("site"))), call, gate, with_series=True, few_of_them=True)
+    return _sites(checked_stations(gate, listed(call.required("site"))), call, request, gate, with_series=True)
 
 
 def _get_sites_by_box(call: Parameters, request: Request, gate: Gate) -> Content:
     query = all_of(SERIES, PLACED, *call.sides(wholly=False))
-    return _sites(query, call, gate, with_series=call.flag("IncludeSeries"))
+    return _sites(query, call, request, gate, with_series=call.flag("IncludeSeries"))
 
 
 def _variable_names(written: str) -> tuple[str, ...]:
@@ -97,7 +100,7 @@ def _get_variables(call: Parameters, request: Request, gate: Gate) -> Content:
     found = sorted(_variables(call["variable"], gate), key=lambda each: (each.source, each.variable_id))
     # A datum is each station's own.
     plain = (replace(each, variable=replace(each.variable, datum="", basis="")) for each in found)
-    return write_variables(_served(record, "", each.variable_id) for record, each in zip(plain, found, strict=True))
+    return write_variables(_served(record, each.variable_id) for record, each in zip(plain, found, strict=True))
 
 
 def _get_values(call: Parameters, request: Request, gate: Gate) -> Callable[[], Content]:
@@ -112,16 +115,21 @@ def _get_values(call: Parameters, request: Request, gate: Gate) -> Callable[[], 
     # A variable that other sites have gives a series with no values.
     absent = [] if chosen else [replace(own[0], variable=_variables(call["variable"], gate)[0].variable)]
     codes |= {each.id: names[-1] for each in absent}
-    return _values(call, gate, chosen, codes, absent)
+    return _values(call, request, gate, chosen, codes, absent)
 
 
 def _get_values_for_a_site(call: Parameters, request: Request, gate: Gate) -> Callable[[], Content]:
     own = few(gate.records(checked_stations(gate, [call.required("site")])))
-    return _values(call, gate, own, variable_codes(own), [])
+    return _values(call, request, gate, own, variable_codes(own), [])
 
 
 def _values(
-    call: Parameters, gate: Gate, records: Sequence[Record], codes: dict[str, str], absent: Sequence[Record]
+    call: Parameters,
+    request: Request,
+    gate: Gate,
+    records: Sequence[Record],
+    codes: dict[str, str],
+    absent: Sequence[Record],
 ) -> Callable[[], Content]:
     period, hidden = call.period("startDate", "endDate"), call.flag("hideNoDataValues")
     naming, asked = Naming(gate, [*records, *absent]), call["format"].lower()
@@ -129,6 +137,9 @@ def _values(
     if (format := next((name for sign, name in known.items() if sign in asked), None if asked else "")) is None:
         raise UsageError("format is WaterML 1.1, WaterML 2.0, NetCDF or CSV")
     first, count = call.count("start", 1, 1) - 1, call.count("count", 1, 0)
+
+    def served(record: Record) -> Record:
+        return _at(_served(record, codes[record.catalogue_id]), naming.station(record), request)
 
     def fetch() -> Content:
         found = [*whole(gate, records, period), *map(TimeSeries.of, absent)]
@@ -138,10 +149,7 @@ def _values(
             ]
         if format:
             return Response(formats()[format].write(Bundle(found)), formats()[format].media_type)
-        served = (_served(each.record, naming.station(each.record), codes[each.record.catalogue_id]) for each in found)
-        return write_values(
-            Bundle([dataclasses.replace(each, record=own) for each, own in zip(found, served, strict=True)])
-        )
+        return write_values(Bundle([dataclasses.replace(each, record=served(each.record)) for each in found]))
 
     return fetch
 
