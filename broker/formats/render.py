@@ -15,7 +15,7 @@ from broker.formats.clock import offsets_at
 from broker.model.series import Censored, Quality, Times, TimeSeries
 from broker.model.time import offset_text
 
-BATCH = 1 << 16
+BATCH = 1 << 15  # larger ones are slower to send
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _PATH = r"(?:[\w.~!$&'()*+,;=:@/?-]++|%[0-9A-Fa-f]{2})*+"
 _HOST = r"//(?:[\w.~:-]+@)?(?:[\w.~-]*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?(?![^/?#])"

@@ -213,6 +213,20 @@ def test_gdal_pages_through_the_feature_service(broker, monkeypatch, format):
         assert each["properties"]["name"] == station.name
 
 
+def test_gdal_reads_the_shapefile(url, waters, tmp_path):
+    require(shutil.which("ogr2ogr"), "GDAL")
+    (tmp_path / "series.zip").write_bytes(waters.http.get(f"{url}/om-api/observations?format=SHAPEFILE").content)
+    found = printed("ogr2ogr", "-f", "GeoJSON", "/vsistdout/", f"/vsizip/{tmp_path}/series.zip")["features"]
+    by_name = {each["properties"]["feature"]: each for each in found}
+    assert (len(found), sorted(by_name), by_name["Gauge D1"]["geometry"]) == (7, NAMES, None)
+    assert by_name["Seine"]["geometry"]["coordinates"] == [2.5, 49]
+    assert [by_name["Seine"]["properties"][each] for each in ("statistic", "source", "uom")] == [
+        "mean",
+        "north",
+        "m3 s-1",
+    ]
+
+
 def test_the_requests_of_dab_py(url, waters):
     """It sends its filters again with each token, cuts a token at a comma, and escapes nothing."""
     found, token = [], ""

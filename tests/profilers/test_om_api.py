@@ -141,7 +141,7 @@ def test_csv_lists_series_or_with_data_their_values(api):
         ("/om-api/observations?limit=-1", 400, "limit"),
         ("/om-api/observations?limit=10&offset=9999", 400, "10,000"),
         ("/om-api/observations?resumptionToken=abc", 400, "token"),
-        ("/om-api/observations?format=SHAPEFILE", 400, "SHAPEFILE"),
+        ("/om-api/observations?format=SHAPEFILE&includeData=true", 400, "SHAPEFILE"),
         ("/om-api/observations?includeData=maybe", 400, "includeData"),
         ("/om-api/observations?includeData=true&observation=nothing", 404, "nothing"),
         ("/om-api/other", 404, "features"),

@@ -15,6 +15,7 @@ from broker.formats.base import format_name, formats
 from broker.formats.csv import row
 from broker.formats.features import feature, observation
 from broker.formats.metadata.geojson import stated
+from broker.formats.shapefiles import zipped_points
 from broker.model.errors import NotFound, Problem, UsageError, partial_notice
 from broker.model.query import Ids, Query
 from broker.model.record import Record
@@ -27,8 +28,12 @@ from broker.orchestrator.wanted import Wanted
 from broker.profilers.base import Request, Response, json_error
 from broker.profilers.om_api.parameters import OF_VALUES, OmParameters
 from broker.profilers.om_api.properties import PROPERTIES, property_values
+from broker.profilers.values import MAX_SERIES
 
-MAX_SERIES_WITH_DATA = 100
+MAX_SHAPES = 100_000
+# Of the columns of CSV, in their order.
+_SHORT_NAMES = """id feature_id feature property concept latitude longitude altitude interval statistic step country
+    begin end source provider uom""".split()
 
 
 class Listing:
@@ -74,6 +79,8 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
         raise NotFound("om-api serves features, observations and properties")
     request.allow("GET")
     parameters = OmParameters(request.parameters)
+    if request.path == "observations" and parameters["format"].lower() == "shapefile":
+        return _shapefile(gate, parameters)
     format = format_name(parameters["format"] or "json")
     if request.path == "observations":
         if parameters.flag("includeData") or format not in ("json", "csv"):
@@ -116,6 +123,18 @@ def _observations(gate: Gate, parameters: OmParameters, format: str) -> Response
         [json.encode(observation(_dates_as_instants(each)) | _expanded(parameters, each))] for each in listing.records
     )
     return Response(listing.envelope("member", members))
+
+
+def _shapefile(gate: Gate, parameters: OmParameters) -> Response:
+    if parameters.flag("includeData") or any(parameters[name] for name in OF_VALUES):
+        raise UsageError("a SHAPEFILE describes series, and holds no values")
+    listing = Listing(gate, parameters, parameters.query())
+    if len(records := list(islice(listing.records, MAX_SHAPES + 1))) > MAX_SHAPES:
+        raise UsageError(f"a SHAPEFILE holds at most {MAX_SHAPES:,} series; narrow the query, or set limit")
+    worded = (parameters.wording.applied(each, gate.ontology) for each in records)
+    body = zipped_points("observations", _SHORT_NAMES, [(each.station, [*_columns(each).values()]) for each in worded])
+    headers = listing.headers() | {"Content-Disposition": 'attachment; filename="observations.zip"'}
+    return Response(body, "application/zip", headers=headers)
 
 
 def _dates_as_instants(record: Record) -> Record:
@@ -167,11 +186,9 @@ def _with_data(gate: Gate, parameters: OmParameters, format: str) -> Callable[[]
         query = Ids(tuple(record.id for record in chosen))
     listing = Listing(gate, parameters, query)
     listing.passed_over = [each.problem for each in passed]
-    ids = [record.id for record in islice(listing.records, MAX_SERIES_WITH_DATA + 1)]
-    if len(ids) > MAX_SERIES_WITH_DATA:
-        raise UsageError(
-            f"a reply holds the data of at most {MAX_SERIES_WITH_DATA} series; narrow the query, or set limit"
-        )
+    ids = [record.id for record in islice(listing.records, MAX_SERIES + 1)]
+    if len(ids) > MAX_SERIES:
+        raise UsageError(f"a reply holds the data of at most {MAX_SERIES} series; narrow the query, or set limit")
     if not ids and format != "json":
         raise NotFound("no series matches")
     return partial(_fetch, gate, parameters, listing, ids, wanted)
