@@ -41,11 +41,13 @@ $(BIN)/python:
 		pywaterml==1.2.20 numba==0.57.1 numpy==1.24.4 pyproj==3.6.0
 	touch $@
 
-# pycsw needs older libraries than ours.
-.pycsw/installed:
+# pycsw and PyWPS need older libraries than ours.
+.pycsw/installed: Makefile
 	$(PYTHON) -m venv .pycsw
 	.pycsw/bin/python -m pip install --quiet --disable-pip-version-check pycsw==2.6.1 owslib==0.28.1 click==8.1.3 \
-		SQLAlchemy==1.4.48 lxml==4.9.2 shapely==2.0.1 pyproj==3.6.0 psycopg2-binary==2.9.6 gunicorn==20.1.0
+		SQLAlchemy==1.4.48 lxml==4.9.2 shapely==2.0.1 pyproj==3.6.0 psycopg2-binary==2.9.6 gunicorn==20.1.0 \
+		werkzeug==2.3.6 humanize==4.6.0 jinja2==3.1.2 jsonschema==4.17.3
+	.pycsw/bin/python -m pip install --quiet --disable-pip-version-check --no-deps pywps==4.5.2 # fiona is not needed
 	touch $@
 
 # After changing the dependencies: install every extra into a new .venv, then run this.

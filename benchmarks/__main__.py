@@ -1,4 +1,4 @@
-"""python -m benchmarks [formats] [files] [catalogue] [metadata] [providers] [bulk] [interfaces]"""
+"""python -m benchmarks [formats] [files] [catalogue] [metadata] [providers] [bulk] [interfaces] [workflows]"""
 
 import os
 import platform
@@ -10,7 +10,16 @@ from tempfile import TemporaryDirectory
 from benchmarks.measure import missed
 
 print(f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-for name in sys.argv[1:] or ("formats", "files", "catalogue", "metadata", "providers", "bulk", "interfaces"):
+for name in sys.argv[1:] or (
+    "formats",
+    "files",
+    "catalogue",
+    "metadata",
+    "providers",
+    "bulk",
+    "interfaces",
+    "workflows",
+):
     with TemporaryDirectory() as folder:
         import_module(f"benchmarks.{name}").measure(Path(folder))
 sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)

@@ -44,11 +44,12 @@ def run(*command: str | os.PathLike[str], repeat: int = 1) -> Run:
 
 
 @contextmanager
-def served(home: Path) -> Iterator[str]:
-    """The address of `hydrobroker serve`, in a process of its own."""
+def served(home: Path, started: Callable[[int], object] = int) -> Iterator[str]:
+    """The address of `hydrobroker serve`, in a process of its own, whose id `started` is told."""
     command = [HYDROBROKER, "--home", home, "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
+            started(server.pid)
             yield server.stdout.readline().split()[2]
         finally:
             server.terminate()

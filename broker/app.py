@@ -3,8 +3,10 @@
 import logging
 import re
 import socket
+import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -22,6 +24,7 @@ from broker import plugins
 from broker.model.errors import BrokerError, NotFound, UsageError
 from broker.model.source import VIA
 from broker.orchestrator.broker import Broker
+from broker.orchestrator.jobs.worker import Worker
 from broker.profilers.base import Profiler, Protocol, Request, Response, json_error, status_of
 
 WHOS_PREFIX = "/gs-service/services/essi"
@@ -61,8 +64,8 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
     app.add_middleware(
         CORSMiddleware,
         allow_origins=["*"],
-        allow_methods=["GET", "POST"],
-        allow_headers=["Authorization", "SOAPAction"],
+        allow_methods=["GET", "POST", "PUT", "DELETE"],
+        allow_headers=["Authorization", "SOAPAction", "Prefer"],
         expose_headers=["*"],
     )
     profilers: dict[str, Profiler] = {
@@ -70,7 +73,8 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
     }
     waiting: list[anyio.CapacityLimiter] = []  # it can be made only inside the event loop
 
-    def answer(route: Route, request: Request, headers: Mapping[str, str]) -> Response | Callable[[], Any]:
+    def answer(route: Route, request: Request) -> Response | Callable[[], Any]:
+        headers = request.headers
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
         via = tuple(re.findall(r"[0-9a-f]{16}|\*", headers.get(VIA, "")))
@@ -96,8 +100,8 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         waiting[:] = waiting or [anyio.CapacityLimiter(WAITING_THREADS)]
         route, request = _addressed(incoming, broker.settings.public_url)
         try:
-            request = replace(request, body=await _body(incoming.stream()))
-            reply: Response | Callable[[], Any] = partial(answer, route, request, incoming.headers)
+            request = replace(request, body=await _body(incoming.stream()), headers=incoming.headers)
+            reply: Response | Callable[[], Any] = partial(answer, route, request)
             limiter = None
             while callable(step := reply):
                 reply = await anyio.to_thread.run_sync(_primed, step, limiter=limiter)
@@ -191,8 +195,35 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def server(broker: Broker) -> uvicorn.Server:
-    """Its own access log would show tokens, so it is off."""
-    return uvicorn.Server(
-        uvicorn.Config(create_app(broker), access_log=False, log_config=None, timeout_graceful_shutdown=5)
-    )
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class Server(uvicorn.Server):
+    """It runs jobs while it serves."""
+
+    def __init__(self, broker: Broker) -> None:
+        # Its own access log would show tokens, so it is off.
+        super().__init__(
+            uvicorn.Config(create_app(broker), access_log=False, log_config=None, timeout_graceful_shutdown=5)
+        )
+        self._broker = broker
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        assert sockets
+        with Worker(self._broker.jobs, address_of(sockets[0])):
+            super().run(sockets)
+
+
+@contextmanager
+def in_background(broker: Broker) -> Iterator[str]:
+    """The address of a server on loopback."""
+    running, listener = Server(broker), listen("127.0.0.1", 0)
+    address = broker.jobs.address = address_of(listener)
+    (thread := threading.Thread(target=running.run, args=([listener],), daemon=True)).start()
+    try:
+        yield address
+    finally:
+        running.should_exit = True
+        thread.join()

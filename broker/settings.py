@@ -35,6 +35,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_download_mb: Positive = 4096
     max_series: Positive = 20_000  # in one request
     max_values: Positive = 200_000_000
+    max_jobs: Positive = 1000  # unfinished, of one process and caller
+    max_instances: Positive = 100_000  # the same, of a workflow
+    max_activities: Positive = 100_000  # that an instance runs between two messages
+    wait_hours: Annotated[float, Meta(gt=0, le=1e6)] = 168  # for a partner that answers later
+    job_days: Annotated[float, Meta(gt=0, le=1e5)] = 7  # that a job and its results are kept after it ends
+    lease_seconds: Annotated[float, Meta(gt=0)] = 10  # until a dead worker's jobs are taken over
+    smtp_url: Annotated[str, Meta(pattern=r"^(smtps?://([^\s:/@]+@)?[\w.-]+(:\d{1,5})?/?)?$")] = ""
 
 
 def find_home(home: str | os.PathLike[str] | None = None) -> Path:

@@ -14,7 +14,7 @@ import httpx
 import numpy as np
 import pytest
 
-from broker.app import listen, server
+from broker.app import in_background
 from broker.formats.base import formats, save
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Bundle, TimeSeries
@@ -181,14 +181,5 @@ def http_server(answer):
 
 @contextmanager
 def serving(broker):
-    running, listener = server(broker), listen("127.0.0.1", 0)
-    thread = threading.Thread(target=running.run, args=([listener],))
-    thread.start()
-    try:
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", trust_env=False, timeout=30
-        ) as client:
-            yield client
-    finally:
-        running.should_exit = True
-        thread.join()
+    with in_background(broker) as address, httpx.Client(base_url=address, trust_env=False, timeout=30) as client:
+        yield client

@@ -32,7 +32,7 @@ class Offered(Struct):
     feature: str
     station: Station
     warnings: tuple[str, ...] = ()
-    asked: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    asked: dict[str, str] = {}  # (msgspec copies it)
     name: str = ""
     period: tuple[str, str] = ("", "")
 

@@ -35,6 +35,10 @@ class Absent(ProviderError):
     """HTTP 404, by which some providers mean that nothing matches."""
 
 
+class Silent(ProviderError):
+    """It took the request, and may yet act on it."""
+
+
 class _Passing(Exception):
     """A failure that another try may not meet."""
 
@@ -57,9 +61,11 @@ class Transport:
 class Connection:
     """One source's use of the transport. Its limits are shared by all of the broker's callers."""
 
-    def __init__(self, transport: Transport, url: str, concurrency: int, rate: float = 0, hosts: str = "") -> None:
+    def __init__(
+        self, transport: Transport, url: str, concurrency: int, rate: float = 0, hosts: str = "", listed: bool = True
+    ) -> None:
         self._client, self._settings = transport.client, transport.settings
-        self._allowed = {*transport.settings.allowed_hosts, *hosts.replace(",", " ").split()}
+        self._allowed = {*transport.settings.allowed_hosts * listed, *hosts.replace(",", " ").split()}
         self._home = httpx.URL(url) if is_url(url) else None
         self._slots = threading.BoundedSemaphore(concurrency)
         self._quiet_until = 0.0
@@ -134,7 +140,7 @@ class Connection:
                     body = None if response.status_code == 303 else body
         except httpx.ReadTimeout as error:
             silence = "until the deadline" if until else f"for {self._settings.timeout:g} s"
-            raise ProviderError(f"{url.host} was silent {silence}") from error
+            raise Silent(f"{url.host} was silent {silence}") from error
         except (httpx.RequestError, httpx.InvalidURL) as error:
             raise _Passing(f"could not be reached or broke off ({error or type(error).__name__})") from error
         raise ProviderError(f"{url.host} redirects more than {MAX_REDIRECTS} times")
@@ -154,7 +160,8 @@ class Connection:
     def _check_allowed(self, url: httpx.URL) -> None:
         if not self.allows(str(url)):
             raise ProviderError(
-                f"the provider points to {url.scheme}://{url.netloc.decode()}, which is not in allowed_hosts"
+                f"the {'provider' if self._home else 'job'} points to {url.scheme}://{url.netloc.decode()}, "
+                "which is not in allowed_hosts"
             )
 
     def _receive(self, response: httpx.Response, path: Path, until: float | None) -> int:

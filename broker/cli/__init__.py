@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import data, ontology, operate, serve, stations
+from broker.cli import data, jobs, ontology, operate, serve, stations
 from broker.cli.common import Commands, home_option
 
 
@@ -28,5 +28,7 @@ for command in (
     ontology.ontology,
     operate.view,
     operate.token,
+    jobs.workflow,
+    jobs.job,
 ):
     main.add_command(command)

@@ -59,14 +59,14 @@ home_option = click.option(
 )
 
 
-def _pairs(context: click.Context, _: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    if bad := next((pair for pair in pairs if "=" not in pair), None):
+def pairs(context: click.Context, _: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if bad := next((pair for pair in given if "=" not in pair), None):
         raise click.BadParameter(f"{bad!r} is not KEY=VALUE")
-    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in given)}
 
 
 settings_option = click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="A setting, such as timezone=+01:00."
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=pairs, help="A setting, such as timezone=+01:00."
 )
 
 

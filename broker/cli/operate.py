@@ -1,7 +1,7 @@
 """source, harvest, view and token."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,6 +21,7 @@ from broker.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from broker.model.job import Job
     from broker.model.source import HarvestReport, Source
     from broker.orchestrator.broker import Broker
 
@@ -167,11 +168,28 @@ def harvest(ids: tuple[str, ...], allow_removals: bool, full: bool) -> None:
     sys.exit(harvest_all(open_broker(), ids, allow_removals, full))
 
 
-def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool = False, full: bool = False) -> int:
-    """The exit status."""
+def _as_jobs(broker: "Broker", ids: Sequence[str], choices: dict[str, str]) -> Iterator["Job"]:
+    """They run here, but can be seen and steered from elsewhere, and a server takes over if this process dies."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from broker.model.errors import BrokerError, UsageError
+    from broker.model.job import Status
+    from broker.orchestrator.jobs.worker import Worker
+    from broker.registry.tokens import OPERATOR
+
+    jobs = [broker.jobs.prepared("harvest", choices | {"source": id}, owner=OPERATOR.key, label=id) for id in ids]
+    with Worker(broker.jobs) as worker:
+        try:
+            yield from ThreadPoolExecutor(4).map(worker.perform, jobs)  # not in a `with`, where Ctrl-C would wait
+        except KeyboardInterrupt:
+            with broker.jobs.changing() as books:
+                for each in books.jobs(worker=worker.id):
+                    broker.jobs.end(books, each, Status.CANCELLED, "interrupted")
+            raise
+
+
+def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool = False, full: bool = False) -> int:
+    """The exit status."""
+    from broker.model.errors import UsageError
 
     sources = list(map(broker.state.sources.get, dict.fromkeys(ids))) or list(broker.state.sources.all().values())
     if not sources:
@@ -179,12 +197,11 @@ def harvest_all(broker: "Broker", ids: Sequence[str] = (), allow_removals: bool 
     click.echo("".join(f"{each.id}: asked live, so not harvested\n" for each in sources if each.live), nl=False)
     ids = [each.id for each in sources if not each.live]
     broken, partial = 0, False
-    pool = ThreadPoolExecutor(4)  # not in a `with`, which would make Ctrl-C wait for every provider
-    for id, future in [(id, pool.submit(broker.harvest, id, allow_removals=allow_removals, full=full)) for id in ids]:
-        try:
-            report = future.result()
-        except BrokerError as error:
-            tell(f"{id}: failed: {error}")
+    for id, job in zip(
+        ids, _as_jobs(broker, ids, {"allow_removals": str(allow_removals), "full": str(full)}), strict=True
+    ):
+        if not (report := broker.state.harvests.find(id)) or report.started.timestamp() < job.created:
+            tell(f"{id}: failed: {job.message or f'its job {job.id} is {job.status}'}")
             broken += 1
             continue
         if not report.broken:

@@ -29,13 +29,11 @@ def serve(host: str | None, port: int | None) -> None:
 
 
 def _serve(broker: "Broker", listener: socket.socket) -> None:
-    from broker.app import server
+    from broker.app import Server, address_of
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("hydrobroker").setLevel(logging.INFO)
-    running = server(broker)
-    host, port = listener.getsockname()[:2]
-    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    running, address = Server(broker), address_of(listener)
     paths = ("om-api/observations?limit=1", "oapi/collections/stations/items", "opensearch/query?st=rain", "csw")
     click.echo(f"Serving on {address} (Ctrl-C stops it). Try:" + "".join(f"\n  {address}/{path}" for path in paths))
     with suppress(KeyboardInterrupt):

@@ -1,15 +1,23 @@
-"""SOAP messages."""
+"""SOAP messages, with WS-Addressing."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
+from broker.formats import tree
+from broker.formats.render import xml_bytes
+from broker.model.errors import FormatError
+from broker.model.job import Failure
+
+ADDRESSING = "http://www.w3.org/2005/08/addressing"
 SOAP_11 = "http://schemas.xmlsoap.org/soap/envelope/"
 SOAP_12 = "http://www.w3.org/2003/05/soap-envelope"
 MEDIA_TYPES = {SOAP_11: "text/xml; charset=utf-8", SOAP_12: "application/soap+xml; charset=utf-8"}
 
 
-def wrapped(body: str, version: str = SOAP_11) -> str:
-    return f'<soap:Envelope xmlns:soap="{version}"><soap:Body>{body}</soap:Body></soap:Envelope>'
+def wrapped(body: str, version: str = SOAP_11, headers: str = "") -> str:
+    head = f"<soap:Header>{headers}</soap:Header>" * bool(headers)
+    return f'<soap:Envelope xmlns:soap="{version}">{head}<soap:Body>{body}</soap:Body></soap:Envelope>'
 
 
 def envelope(namespace: str, operation: str, arguments: Mapping[str, str]) -> bytes:
@@ -29,3 +37,62 @@ def fault(version: str, reason: str, detail: str, *, senders: bool) -> str:
         f'<soap:Reason><soap:Text xml:lang="en">{escape(reason)}</soap:Text></soap:Reason>'
         f"<soap:Detail>{detail}</soap:Detail></soap:Fault>"
     )
+
+
+def failure_body(failure: Failure, detail: str, version: str = SOAP_11) -> str:
+    """Its name is in its reason, and is its detail too where it has no data."""
+    namespace, _, name = failure.name.lstrip("{").rpartition("}")
+    reason = ": ".join(filter(None, (name, failure.reason)))
+    return fault(version, reason, detail or f"<{name} xmlns={quoteattr(namespace)}/>", senders=False)
+
+
+class Addressing(NamedTuple):
+    """WS-Addressing's headers. An anonymous address is an empty one."""
+
+    to: str = ""
+    action: str = ""
+    message_id: str = ""
+    reply_to: str = ""
+    relates_to: str = ""
+
+
+class Letter(NamedTuple):
+    version: str  # empty for XML with no envelope
+    addressing: Addressing
+    body: list[tree.Element]
+
+
+_HEADERS = ("To", "Action", "MessageID", "ReplyTo", "RelatesTo")
+
+
+def addressed(body: str, addressing: Addressing, version: str = SOAP_11) -> bytes:
+    texts = {name: escape(text) for name, text in zip(_HEADERS, addressing, strict=True) if text}
+    texts |= {"ReplyTo": f"<wsa:Address>{texts['ReplyTo']}</wsa:Address>"} if "ReplyTo" in texts else {}
+    headers = "".join(f'<wsa:{name} xmlns:wsa="{ADDRESSING}">{text}</wsa:{name}>' for name, text in texts.items())
+    return xml_bytes(f'<?xml version="1.0" encoding="utf-8"?>{wrapped(body, version, headers)}')
+
+
+def read_letter(document: bytes) -> Letter:
+    """Any version of WS-Addressing is understood."""
+    root = tree.parse(document)
+    if tree.name(root) != "Envelope" or (version := tree.namespace(root)) not in MEDIA_TYPES:
+        return Letter("", Addressing(), [root])
+    found = {}
+    for header in root.iterfind("{*}Header/*"):
+        if tree.namespace(header).endswith("/addressing"):
+            text = tree.own_text(header.find("{*}Address") if len(header) else header)
+            found[tree.name(header)] = "" if text.endswith(("/anonymous", "/none")) else text
+        elif header.get(f"{{{version}}}mustUnderstand") in ("1", "true"):
+            raise FormatError(f"the header {header.tag} must be understood, and is not")
+    return Letter(version, Addressing(*(found.get(name, "") for name in _HEADERS)), root.findall("{*}Body/*"))
+
+
+def read_fault(body: list[tree.Element]) -> tuple[str, str, list[tree.Element]] | None:
+    """Its qualified code, its reason and its details."""
+    if not body or tree.name(fault := body[0]) != "Fault" or tree.namespace(fault) not in MEDIA_TYPES:
+        return None
+    code = next(fault.iter("{*}faultcode", "{*}Value"), fault)
+    prefix, _, name = tree.own_text(code).rpartition(":")
+    reason = tree.own_text(next(fault.iter("{*}faultstring", "{*}Text"), None))
+    details = fault.findall("{*}detail/*") + fault.findall("{*}Detail/*")
+    return f"{{{code.nsmap.get(prefix or None, '')}}}{name or 'Server'}", reason, details

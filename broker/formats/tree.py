@@ -71,3 +71,17 @@ def children(element: Element | None) -> defaultdict[str, list[Element]]:
 def own_text(element: Element | None) -> str:
     """With its spaces tidied."""
     return " ".join(text.split()) if element is not None and (text := element.text) else ""
+
+
+def written(element: Element) -> str:
+    return str(etree.tostring(element, encoding="unicode", with_tail=False))
+
+
+def qualified(element: Element, attribute: str) -> str:
+    """An attribute that holds a prefixed name, as `{namespace}name`; empty if it is absent."""
+    if not (text := element.get(attribute, "").strip()) or text[0] == "{":
+        return str(text)
+    prefix, _, local = text.rpartition(":")
+    if prefix and prefix not in element.nsmap:
+        raise FormatError(f"line {element.sourceline}: the prefix of {text} is not declared")
+    return f"{{{element.nsmap.get(prefix or None, '')}}}{local}"

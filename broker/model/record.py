@@ -231,7 +231,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
     # The accessor's own notes, which never leave the broker.
     inputs: tuple[str, ...] = ()  # the sites or files that the record was made from
-    access: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    access: dict[str, str] = {}  # (msgspec copies it)
 
     @property
     def station_id(self) -> str:

@@ -23,7 +23,7 @@ class Source(Struct, frozen=True):
     id: str
     type: str
     url: str
-    settings: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    settings: dict[str, str] = {}  # (msgspec copies it)
     private: bool = False
     harvested: datetime | None = None  # when a harvest last succeeded, if only in part
     bookmark: Bookmark | None = None
@@ -43,8 +43,8 @@ class HarvestReport(Struct):
     added: int = 0
     changed: int = 0
     withdrawn: int = 0
-    problems: list[Problem] = []  # noqa: RUF012
-    warnings: list[Problem] = []  # noqa: RUF012
+    problems: list[Problem] = []
+    warnings: list[Problem] = []
     broken: bool = False  # nothing could be listed
 
 

@@ -38,6 +38,11 @@ class Delivery:
         for kind in {record.kind for record in records}:
             plan(kind, wanted)
 
+    @property
+    def ids(self) -> list[str]:
+        """Of every record that its file or manifest tells of."""
+        return [each.id for each in (*self._records, *(passed.record for passed in self._passed))]
+
     def dataset(self) -> tuple["xarray.Dataset", Sequence[Problem]]:
         from broker.formats.netcdf.cf import to_dataset
 

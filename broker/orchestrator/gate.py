@@ -1,6 +1,6 @@
 """The one gate. Every record and every value leaves the broker through it, narrowed to a caller and a view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -48,6 +48,8 @@ if TYPE_CHECKING:
 
     from broker.model.series import Bundle
     from broker.orchestrator.access import Outcome
+    from broker.orchestrator.jobs.desk import Desk
+    from broker.orchestrator.jobs.engine import Jobs
 
 MAX_TERMS = 2000
 MAX_WORDS = 64
@@ -65,6 +67,7 @@ class Gate:
         state: State,
         catalogue: Catalogue,
         providers: Providers,
+        jobs: Callable[[], "Jobs"],
         settings: Settings,
         ontology: Ontology,
         caller: Caller,
@@ -73,6 +76,7 @@ class Gate:
     ) -> None:
         self._state, self._catalogue, self._providers, self._caller = state, catalogue, providers, caller
         self.settings, self.ontology = settings, ontology
+        self._jobs, self._view_name = jobs, view
         self._sources = {
             id: source for id, source in state.sources.all().items() if not source.private or caller.reads_source(id)
         }
@@ -83,6 +87,12 @@ class Gate:
         # Each broker on the way must give up on its sources before the one that asked it does.
         deadline = settings.live_deadline / 2 ** min(len(via), MAX_HOPS)
         self._federation = Federation(catalogue, providers, ontology, deadline, (*via, state.identity))
+
+    @cached_property
+    def desk(self) -> "Desk":
+        from broker.orchestrator.jobs.desk import Desk
+
+        return Desk(self._jobs(), self._caller, self._view_name)
 
     def require(self, role: Role) -> None:
         if not self._caller.may(role):

@@ -1,6 +1,6 @@
 """A harvest: list a source, augment its records, and publish them all at once. A failure deletes nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -36,10 +36,10 @@ class Harvest:
         self._mentioned: set[str] = set()  # the inputs that were withdrawn or, in a list of changes, listed
         self._wigos_holders: dict[str, str] = {}
 
-    def run(self, *, allow_removals: bool = False) -> HarvestReport:
+    def run(self, progress: Callable[[int], object], *, allow_removals: bool = False) -> HarvestReport:
         report, source = self.report, self._accessor.source
         with self._catalogue.draft(source) as draft:
-            draft.add(self._entries())
+            draft.add(self._entries(progress))
             failed = {problem.item for problem in report.problems}
             affected, unlisted = self._made_from(failed - {""}), draft.absent()
             gone = [] if "" in failed else [id for id in unlisted if id not in affected]
@@ -58,12 +58,13 @@ class Harvest:
         report.finished = datetime.now(UTC)
         return report
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self, progress: Callable[[int], object]) -> Iterator[Entry]:
         accessor, report = self._accessor, self.report
         try:
             changes = accessor.changes(self.bookmark) if self.bookmark else None
             report.incremental = changes is not None
             for item in changes or accessor.harvest():
+                progress(len(self._listed))
                 if isinstance(item, Entry):
                     record = prepared(item.record, accessor.options, report.started, self._known)
                     self._note(record)

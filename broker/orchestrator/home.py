@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,7 +32,9 @@ from broker.registry.views import View, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
 
 if TYPE_CHECKING:
+    from broker.accessors.transport import Connection
     from broker.orchestrator.check import Check
+    from broker.orchestrator.jobs.engine import Jobs
 
 
 class Home:
@@ -59,7 +62,18 @@ class Home:
         self.close()
 
     def gate(self, view: str | None = None, caller: Caller = OPERATOR, via: tuple[str, ...] = ()) -> Gate:
-        return Gate(self.state, self.catalogue, self._providers, self.settings, self.ontology, caller, view or "", via)
+        stores = (self.state, self.catalogue, self._providers)
+        return Gate(*stores, lambda: self.jobs, self.settings, self.ontology, caller, view or "", via)
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        from broker.orchestrator.jobs.engine import Jobs
+
+        return Jobs(self)
+
+    def connection(self, hosts: Sequence[str], *, listed: bool = True) -> "Connection":
+        """To those hosts and, if `listed`, to allowed_hosts."""
+        return self._providers.connection(hosts, listed)
 
     # The ontology
 
@@ -193,8 +207,10 @@ class Home:
         except Timeout:
             raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
 
-    def harvest(self, id: str, *, allow_removals: bool = False, full: bool = False) -> HarvestReport:
-        """With `full`, a source that could list only its changes is listed whole."""
+    def harvest(
+        self, id: str, *, allow_removals: bool = False, full: bool = False, progress: Callable[[int], object] = int
+    ) -> HarvestReport:
+        """With `full`, a source that could list only its changes is listed whole. `progress` is told the count."""
         from broker.orchestrator.harvest import Harvest
 
         self.state.sources.get(id)
@@ -204,7 +220,7 @@ class Home:
             harvest = Harvest(
                 self._providers.of(source).accessor, self.catalogue, self.ontology, None if full else source.bookmark
             )
-            report = harvest.run(allow_removals=allow_removals)
+            report = harvest.run(progress, allow_removals=allow_removals)
             self.state.harvests.put(id, report)
             if not report.broken:
                 done = replace(source, harvested=report.finished, bookmark=harvest.bookmark)

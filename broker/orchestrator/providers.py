@@ -1,6 +1,7 @@
 """Each source's accessor, and the threads that wait for it."""
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +13,7 @@ from broker.settings import Settings
 
 if TYPE_CHECKING:
     from broker.accessors.base import Accessor
-    from broker.accessors.transport import Transport
+    from broker.accessors.transport import Connection, Transport
     from broker.orchestrator.distributor import Merge
     from broker.orchestrator.supply import Supply
 
@@ -57,6 +58,14 @@ class Providers:
                 # The connection keeps to the limit. The spare threads let the next replies come while some are read.
                 self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency + 2))
             return self._known[source.id][1]
+
+    def connection(self, hosts: Sequence[str], listed: bool) -> "Connection":
+        """For a job, which has no provider of its own."""
+        from broker.accessors.transport import Connection, Transport
+
+        with self._lock:
+            self._transport = self._transport or Transport(self._settings)
+            return Connection(self._transport, "", 1, hosts=" ".join(hosts), listed=listed)
 
     def close(self) -> None:
         with self._lock:

@@ -6,12 +6,12 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple, cast
 
-from broker.formats import soap, tree
+from broker.formats import tree
 from broker.formats.render import macros
-from broker.model.errors import BadParameter, BrokerError
+from broker.model.errors import BadParameter
 from broker.orchestrator.gate import Gate
-from broker.profilers.base import Request, Response, refusal
-from broker.profilers.envelopes import document, fault, soap_version, unwrapped
+from broker.profilers.base import Request, Response
+from broker.profilers.envelopes import document, unwrapped
 from broker.profilers.parameters import Parameters
 from broker.profilers.values import noting_gaps
 
@@ -92,10 +92,6 @@ class Service:
         return document(
             _within(wrapper, content if is_payload else _within(f"{name}Result", content), namespace), version
         )
-
-    def refuse(self, error: BrokerError, request: Request) -> Response:
-        version = soap_version(request)
-        return fault(error, version) if version else refusal(error, fault(error, soap.SOAP_11))
 
 
 def _within(name: str, content: Iterable[bytes], attributes: str = "") -> Iterator[bytes]:

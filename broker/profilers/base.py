@@ -40,6 +40,7 @@ class Request:
     public_base: str = ""  # the same without the token: for links in records
     service: str = ""
     view: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     def allow(self, *methods: str) -> None:
         if self.method not in (*methods, "HEAD"):

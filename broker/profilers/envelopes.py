@@ -55,6 +55,12 @@ def fault(error: BrokerError, version: str, detail: str = "") -> Response:
     return replace(response, status=500) if version == soap.SOAP_11 and response.status != 401 else response
 
 
+def soap_refusal(error: BrokerError, request: Request) -> Response:
+    """A request that was not in SOAP gets a fault too, with HTTP's own status."""
+    version = soap_version(request)
+    return fault(error, version) if version else refusal(error, fault(error, soap.SOAP_11))
+
+
 def ows_refusal(namespace: str, error: BrokerError, request: Request) -> Response:
     report, version = exception_report(error, message_of(error), namespace), soap_version(request)
     return fault(error, version, report) if version else refusal(error, document(report))

@@ -17,6 +17,7 @@ from broker.ontology.model import Concept as Known
 from broker.orchestrator.gate import Gate
 from broker.profilers.asmx import Content, Operation, Service
 from broker.profilers.base import Protocol, Request
+from broker.profilers.envelopes import soap_refusal
 from broker.profilers.naming import Naming, by_station, series_code, variable_codes
 from broker.profilers.parameters import Parameters, listed
 from broker.profilers.values import span
@@ -182,4 +183,4 @@ _SERVICE = Service(
     _PARAMETERS,
     _TYPES,
 )
-HIS_CENTRAL = Protocol(_SERVICE.serve, _SERVICE.refuse)
+HIS_CENTRAL = Protocol(_SERVICE.serve, soap_refusal)

@@ -1,4 +1,4 @@
-"""The operator's sources, views and tokens, and the reports of harvests."""
+"""The operator's sources, views, tokens and workflows, the reports of harvests, and the ledger of jobs."""
 
 import secrets
 from collections.abc import Callable
@@ -11,19 +11,21 @@ import sqlalchemy as sa
 
 from broker.model.errors import BrokerError, NotFound, UsageError
 from broker.model.source import HarvestReport, Source
+from broker.model.workflow import Definition, Deployment, Recipient
+from broker.registry.ledger import Ledger
 from broker.registry.tokens import Caller
 from broker.registry.views import View
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA = sa.MetaData()
 _VERSION = sa.Table("format", _METADATA, sa.Column("version", sa.Integer, nullable=False))
 _TABLES = {
     name: sa.Table(
         f"{name}s", _METADATA, sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
-    for name in ("source", "view", "token", "harvest", "removal", "fact")
+    for name in ("source", "view", "token", "harvest", "removal", "fact", "workflow", "definition", "recipient")
 }
 
 
@@ -87,6 +89,10 @@ class State:
         self.tokens = Store(self.engine, "token", Caller)  # by the hash of the secret
         self.harvests = Store(self.engine, "harvest", HarvestReport)  # each source's latest
         self.removals = Store(self.engine, "removal", datetime)  # of public sources, whose withdrawals are still told
+        self.deployments = Store(self.engine, "workflow", Deployment)
+        self.definitions = Store(self.engine, "definition", Definition)
+        self.recipients = Store(self.engine, "recipient", Recipient)
+        self.ledger = Ledger(self.engine)
         facts = Store(self.engine, "fact", str)
         if not (identity := facts.find("identity")):
             facts.put("identity", identity := secrets.token_hex(8))
@@ -97,5 +103,6 @@ class State:
         if not sa.inspect(connection).has_table("format") or not connection.scalar(_VERSION.select()):
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             _METADATA.create_all(connection)
+            Ledger.create(connection)
             connection.execute(_VERSION.insert().values(version=FORMAT_VERSION))
         return int(connection.scalar(_VERSION.select()))

@@ -24,6 +24,11 @@ class Caller(Struct, frozen=True):
     sources: frozenset[str] = frozenset()
     created: datetime | None = None
 
+    @property
+    def key(self) -> str:
+        """By which jobs name their owner. A later token of the same name has another."""
+        return f"{self.name}@{self.created.isoformat()}" if self.created else self.name
+
     def may(self, role: Role) -> bool:
         return role in self.roles or Role.ADMIN in self.roles
 

@@ -227,6 +227,15 @@ PROBES = {
     "timeseries-api": ["/monitoring-points", "/timeseries?timeseriesIdentifier={id}&includeData=true"],
     "wms": MAPS,
     "wms-cluster": MAPS,
+    "wns": [],  # it holds no records
+    "workflows": [],  # their steps are those of wps, which tests/workflows follows through a view
+    "wps": [
+        f"?request=Execute&identifier={each}"
+        for each in (
+            "search&DataInputs=bbox=-180,-90,180,90",
+            "extract&DataInputs=ids={id};format=csv&RawDataOutput=file",
+        )
+    ],
 }
 
 

@@ -1,6 +1,7 @@
 """OGC API Records and Features."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -16,13 +17,15 @@ from broker.orchestrator.links import station_links
 from broker.orchestrator.results import Results
 from broker.profilers.base import Protocol, Request, Response, json_error, message_of, status_of
 from broker.profilers.catalogues import completeness_headers, linked
-from broker.profilers.oapi import documents
+from broker.profilers.oapi import documents, processes
 from broker.profilers.oapi.collections import COLLECTIONS, MAX_LIMIT, RECORDS, Collection, item_parameters, item_query
 from broker.profilers.oapi.documents import GEOJSON, OPENAPI, SCHEMA, link
 from broker.profilers.parameters import Parameters, listed
 
 
-def serve(request: Request, gate: Gate) -> Response:
+def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
+    if request.path.partition("/")[0] in ("processes", "jobs"):
+        return processes.serve(request, gate)
     request.allow("GET")
     url, steps = f"{request.base}/oapi", request.path.split("/", 3)
     collection = COLLECTIONS.get(steps[1]) if steps[0] == "collections" and len(steps) > 1 else None

@@ -10,6 +10,7 @@ _SPECIFICATIONS = {
     "ogcapi-common-1/1.0": "core json landing-page oas30",
     "ogcapi-common-2/1.0": "collections",
     "ogcapi-features-1/1.0": "core geojson oas30",
+    "ogcapi-processes-1/1.0": "core ogc-process-description json job-list dismiss",
     "ogcapi-records-1/1.0": "record-core record-collection record-core-query-parameters record-api sorting json oas30",
 }
 CONFORMANCE = [
@@ -33,6 +34,8 @@ def link(relation: str, href: str, media_type: str = JSON) -> Json:
 def landing(settings: Settings, url: str) -> Json:
     links = [link("self", url), link("service-desc", f"{url}/api", OPENAPI)]
     links += [link("conformance", f"{url}/conformance"), link("data", f"{url}/collections")]
+    rest = {"processes": "processes", "job-list": "jobs"}
+    links += (link(f"http://www.opengis.net/def/rel/ogc/1.0/{name}", f"{url}/{path}") for name, path in rest.items())
     return {"title": settings.title, "description": "Hydrological records and stations.", "links": links}
 
 

@@ -26,6 +26,7 @@ from broker.orchestrator.gate import Gate
 from broker.orchestrator.selection import every_match
 from broker.orchestrator.wanted import Wanted
 from broker.profilers.base import Request, Response, json_error
+from broker.profilers.om_api import downloads
 from broker.profilers.om_api.parameters import OF_VALUES, OmParameters
 from broker.profilers.om_api.properties import PROPERTIES, property_values
 from broker.profilers.values import MAX_SERIES
@@ -75,8 +76,10 @@ class Listing:
 
 
 def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
+    if request.path == "downloads":
+        return downloads.serve(request, gate, _as_file)
     if request.path not in ("features", "observations", "properties"):
-        raise NotFound("om-api serves features, observations and properties")
+        raise NotFound("om-api serves features, observations, properties and downloads")
     request.allow("GET")
     parameters = OmParameters(request.parameters)
     if request.path == "observations" and parameters["format"].lower() == "shapefile":
@@ -123,6 +126,12 @@ def _observations(gate: Gate, parameters: OmParameters, format: str) -> Response
         [json.encode(observation(_dates_as_instants(each)) | _expanded(parameters, each))] for each in listing.records
     )
     return Response(listing.envelope("member", members))
+
+
+def _as_file(gate: Gate, parameters: OmParameters) -> tuple[Response, str]:
+    if (format := parameters.choice("format", "json", "csv", "shapefile") or "json") == "shapefile":
+        return _shapefile(gate, parameters), ".zip"
+    return _observations(gate, parameters, format), f".{format}"
 
 
 def _shapefile(gate: Gate, parameters: OmParameters) -> Response:

@@ -91,12 +91,14 @@ class OmParameters(Parameters):
         )
         return all_of(*terms, *(period if with_period else ()))
 
-    def wanted(self, format: str) -> Wanted:
+    def options(self) -> dict[str, object]:
         """Values come in the unit that their observation announces, unless another is asked for."""
-        options: dict[str, object] = {option: self[name] for name, option in OF_VALUES.items()} | {
+        return {option: self[name] for name, option in OF_VALUES.items()} | {
             "unit": self["unit"] or ORIGINAL,
             "zone": re.sub(r"^(UTC|GMT|) ", r"\1+", self["zone"]),
             "changed_since": moment(self["changedSince"]),
             "refresh": self.flag("refresh") or (bool(self["useCache"]) and not self.flag("useCache")),
         }
-        return replace(Wanted.parse(self.period("beginPosition", "endPosition"), **options), format=format)
+
+    def wanted(self, format: str) -> Wanted:
+        return replace(Wanted.parse(self.period("beginPosition", "endPosition"), **self.options()), format=format)

@@ -18,7 +18,7 @@ from broker.model.series import Bundle, TimeSeries
 from broker.orchestrator.gate import Gate
 from broker.profilers.asmx import Content, Operation, Service
 from broker.profilers.base import Protocol, Request, Response
-from broker.profilers.envelopes import soap_version
+from broker.profilers.envelopes import soap_refusal, soap_version
 from broker.profilers.naming import Naming, by_station, checked_stations, series_code, variable_codes
 from broker.profilers.parameters import Parameters, listed
 from broker.profilers.values import few, span, whole
@@ -181,4 +181,4 @@ _SERVICE = Service(
     NAMESPACE,
     PAYLOAD_TYPES,
 )
-WATER_ONE_FLOW = Protocol(_SERVICE.serve, _SERVICE.refuse)
+WATER_ONE_FLOW = Protocol(_SERVICE.serve, soap_refusal)

@@ -1,0 +1,153 @@
+"""A workflow, read and checked: its tree, its interfaces, and its inputs and outputs as a process."""
+
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from lxml import etree
+
+from broker.formats import tree
+from broker.formats.tree import Element
+from broker.formats.wsdl import Interfaces, Operation
+from broker.formats.xsd import beside
+from broker.model.errors import FormatError, UsageError
+from broker.model.job import OWN, Parameter, Texts
+from broker.model.workflow import Definition
+from broker.orchestrator.bpel.checks import check
+from broker.orchestrator.bpel.grammar import check_form, write_out
+from broker.orchestrator.bpel.nodes import BPEL, INBOUND, Invalid, Node
+
+
+class Program:
+    def __init__(self, definition: Definition) -> None:
+        self.main, self.files, self.endpoints = definition.main, dict(definition.files), definition.endpoints
+        self.nodes: list[Node] = []
+        try:
+            root = self._root()
+            self.imported = self._imported(self.main, root, {})
+            self.interfaces = Interfaces(self.files, self.imported)
+            check_form(root)
+            write_out(root, self.interfaces)
+            self.root = Node(root, None, self)
+            self.inbound = [each for each in self.nodes if each.kind in INBOUND]
+            self.starts = [each for each in self.inbound if starts(each)]
+            check(self)
+        except (UsageError, FormatError) as error:
+            raise UsageError(f"{self.main}: {error}") from error
+        self.name, self.schedule = self.root["name"], self.root[f"{{{OWN}}}schedule"]
+        self.title = tree.own_text(root.find(f"{{{BPEL}}}documentation")) or self.name
+
+    def _root(self) -> Element:
+        if not self.main.lower().endswith(".bpel"):
+            from broker.orchestrator.bpel.notation import compiled
+
+            root, self.files["interface.wsdl"] = compiled(self.files[self.main])
+            return root
+        if (root := tree.parse(self.files[self.main])).tag != f"{{{BPEL}}}process":
+            raise Invalid(root, f"it is not an executable process of WS-BPEL 2.0, whose namespace is {BPEL}")
+        return root
+
+    def _imported(self, path: str, root: Element, found: dict[str, Element]) -> dict[str, Element]:
+        """A schema on the web is not fetched, so what it defines cannot be validated."""
+        for each in root.iter("{*}import", "{*}include"):
+            location = each.get("location") or each.get("schemaLocation") or ""
+            name = beside(path, location)
+            if not location or name in found or ("://" in location and not location.lower().endswith("wsdl")):
+                continue
+            if name not in self.files:
+                raise Invalid(each, f"{location}, which {path} imports, is not a file beside it")
+            try:
+                found[name] = tree.parse(self.files[name])
+            except FormatError as error:
+                raise Invalid(each, f"{name}: {error}") from error
+            self._imported(name, found[name], found)
+        return found
+
+    def port_type(self, link: Node, role: str) -> str:
+        return self.interfaces.roles.get((link.qualified("partnerLinkType"), link[role]), "")
+
+    def operation(self, node: Node) -> Operation:
+        link, role = (
+            node.named("partnerLink", node["partnerLink"]),
+            "partnerRole" if node.kind == "invoke" else "myRole",
+        )
+        if not (port_type := self.port_type(link, role)):
+            raise node.invalid(f"the partnerLink {link['name']} has no {role}")
+        if not (found := self.interfaces.operations.get(port_type, {}).get(node["operation"])):
+            raise node.invalid(f"{port_type} has no operation {node['operation']!r}")
+        return found
+
+    @cached_property
+    def offered(self) -> list[Operation]:
+        return list({each[:2]: each for each in map(self.operation, (*self.starts, *self.inbound))}.values())
+
+    def calls_back(self, operation: Operation) -> bool:
+        """Whether a caller's ReplyTo becomes a partner's address."""
+        links = (
+            each.named("partnerLink", each["partnerLink"]) for each in self.inbound if self.operation(each) == operation
+        )
+        return any(each["partnerRole"] for each in links)
+
+    def addresses(self, link: Node) -> list[str]:
+        """The first is tried first."""
+        return list(self.endpoints.get(link["name"]) or self.interfaces.addresses[self.port_type(link, "partnerRole")])
+
+    @cached_property
+    def hosts(self) -> tuple[str, ...]:
+        """Those that it names itself, and so may reach."""
+        texts = [address for each in self.nodes if each.kind == "partnerLink" for address in self.addresses(each)]
+        for each in self.nodes:
+            if each.kind in ("literal", "from", "input"):
+                texts += (word for text in each.element.itertext() for word in text.translate(_APART).split())
+        return tuple({urlsplit(each).netloc: None for each in texts if each.startswith(("http://", "https://"))})
+
+    # As a process, it takes its first operation's fields and gives those of the reply.
+
+    def _fields(self, message: str) -> list[tuple[str, str, Parameter]]:
+        """Each with its part, and its tag within that if it is not the whole."""
+        schemas, found = self.interfaces.schemas, []
+        for name, part in self.interfaces.messages.get(message, {}).items():
+            members = schemas.members(declared := schemas.element(part.element))
+            if members is None:
+                type = part.type if declared is None else tree.qualified(declared, "type")
+                found.append((name, "", Parameter(name, name, schemas.builtin(type) or "string", required=True)))
+            for tag, each in members or ():
+                title = tree.own_text(each.find("{*}annotation/{*}documentation"))
+                type = each.get(f"{{{OWN}}}type") or schemas.builtin(tree.qualified(each, "type")) or "string"
+                facts = (each.get("minOccurs") != "0", each.get("default", ""))
+                found.append((name, tag, Parameter(each.get("name"), title or each.get("name"), type, *facts)))
+        return found
+
+    @cached_property
+    def inputs(self) -> list[Parameter]:
+        return [each for _, _, each in self._fields(self.offered[0].input)]
+
+    @cached_property
+    def outputs(self) -> list[Parameter]:
+        """WPS demands at least one."""
+        return [each for _, _, each in self._fields(self.offered[0].output)] or [Parameter("status", "How it ended")]
+
+    def parts_of(self, inputs: Texts) -> Texts:
+        message = self.offered[0].input
+        roots = {
+            name: etree.Element(part.element or "value") for name, part in self.interfaces.messages[message].items()
+        }
+        for part, tag, each in self._fields(message):
+            if each.name in inputs:
+                (etree.SubElement(roots[part], tag) if tag else roots[part]).text = inputs[each.name]
+        return {name: tree.written(each) for name, each in roots.items()}
+
+    def fields_of(self, message: str, parts: Texts) -> Texts:
+        roots = {name: tree.parse(each.encode()) for name, each in parts.items()}
+        found = {each.name: roots[part].find(tag) if tag else roots[part] for part, tag, each in self._fields(message)}
+        return {
+            name: tree.written(each) if len(each) else each.text or ""
+            for name, each in found.items()
+            if each is not None
+        }
+
+
+_APART = str.maketrans("'\",", "   ")
+
+
+def starts(node: Node) -> bool:
+    return (node.ancestors[0] if node.kind == "onMessage" else node).says("createInstance")

@@ -1,0 +1,134 @@
+"""Calls to partners: in SOAP, and to a remote WPS 1.0."""
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+from uuid import UUID
+
+from msgspec import json
+
+from broker.accessors.transport import Silent, without_parameters
+from broker.formats import soap, tree, wps
+from broker.model.errors import BrokerError, FormatError, ProviderError, UsageError, summarise
+from broker.model.job import Lane, Parameter
+from broker.orchestrator.jobs.process import Later, Process, Task
+
+T = TypeVar("T")
+MAX_REPLY = 10 << 20
+_FIRST_POLL, _LAST_POLL, _LOST_POLLS = 0.05, 60, 20
+
+
+class _Down(ProviderError):
+    """Another endpoint may be tried."""
+
+
+def fetched(
+    task: Task, url: str, body: bytes | None = None, headers: Mapping[str, str] = {}, **params: str
+) -> tuple[int, bytes]:
+    try:
+        with task.connection.request(url, params=params, body=body, headers=headers) as reply:
+            if reply.path.stat().st_size > MAX_REPLY:
+                raise FormatError(f"the partner's reply is over {MAX_REPLY >> 20} MB")
+            return reply.status, reply.path.read_bytes()
+    except Silent as error:
+        raise (_Down if body is None else ProviderError)(f"time-out: {error}") from error
+    except ProviderError as error:
+        raise _Down(str(error)) from error
+
+
+def _at_first_that_is_up(task: Task, addresses: Sequence[str], call: Callable[[str], T]) -> T:
+    """One that took a request and fell silent may yet act on it, so no other is tried after that."""
+    failures = []
+    for address in addresses:
+        try:
+            return call(address)
+        except _Down as error:
+            failures.append(error)
+            task.lines.append(f"an endpoint is down: {error}")
+    raise ProviderError(summarise(failures))
+
+
+def own_workflow(task: Task, address: str) -> tuple[str, str] | None:
+    """Its name and any secret, if the address is a workflow of this broker's."""
+    match = re.fullmatch(rf"(?:{re.escape(task.jobs.base)})?/?workflows/([\w.-]+)(?:/(\w+))?", address)
+    return (match[1], match[2] or "") if match else None
+
+
+def _soap(task: Task) -> Mapping[str, object]:
+    """A message keeps its id however often it is sent."""
+    inputs = task.inputs
+    ids = (inputs.get("message_id") or UUID(task.job.id).urn, inputs.get("reply_to", ""), inputs.get("relates_to", ""))
+    action, version = inputs.get("action", ""), inputs["version"]
+
+    def call(address: str) -> str:
+        letter = soap.addressed(inputs.get("body", ""), soap.Addressing(address, action or address, *ids), version)
+        if own := own_workflow(task, address):
+            _, addressing, body = soap.read_letter(letter)
+            answer = task.gate.desk.counter(*own).hand_in(body, addressing)
+            if answer and answer.failure:
+                return soap.wrapped(soap.failure_body(answer.failure, answer.body))
+            return soap.wrapped(answer.body if answer else "")
+        headers = {"Content-Type": soap.MEDIA_TYPES[version] + f'; action="{action}"' * (version == soap.SOAP_12)}
+        status, reply = fetched(task, address, letter, headers | {"SOAPAction": f'"{action}"'})
+        if status < 400 and inputs["one_way"] == "true":
+            return soap.wrapped("")
+        if status >= 400 and b"Envelope" not in reply[:4096]:
+            raise _Down(f"the partner answered HTTP {status}")
+        return tree.written(tree.parse(reply))
+
+    reply = _at_first_that_is_up(task, inputs["to"].split(), call)
+    return {"body": "".join(map(tree.written, soap.read_letter(reply.encode()).body))}
+
+
+def _execute(task: Task, address: str) -> bytes:
+    url, process = without_parameters(address, "service", "version", "request"), task.inputs["process"]
+    status, reply = fetched(task, url, service="WPS", version="1.0.0", request="DescribeProcess", identifier=process)
+    if status >= 500:
+        raise _Down(f"the WPS answered HTTP {status}")
+    given = {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("inputs.")}
+    return fetched(task, url, wps.execute_request(reply, process, given), {"Content-Type": "text/xml"})[1]
+
+
+def _wps(task: Task) -> Mapping[str, object] | Later:
+    """The job is the registration, and its end the call back. Between two polls it is only a row."""
+    if not task.memory:
+        addresses = task.inputs["url"].replace(",", " ").split()
+        location, since, lost = "", time.time(), 0
+        state = wps.read_status(_at_first_that_is_up(task, addresses, partial(_execute, task)))
+    else:
+        location, since, lost = json.decode(task.memory)
+        try:
+            state, lost = wps.read_status(fetched(task, location)[1]), 0
+        except (ProviderError, FormatError) as error:  # a server may be writing the document just now
+            if (lost := lost + 1) > _LOST_POLLS:
+                raise ProviderError(f"the WPS's status cannot be read: {error}") from error
+            state = wps.RemoteStatus()
+    if state.failure:
+        task.memory = ""  # another try starts anew
+        raise BrokerError(f"the WPS failed: {state.failure}")
+    if state.outputs is not None:
+        return state.outputs
+    if not (location := location or state.location):
+        raise UsageError("the WPS gave neither a result nor a status location")
+    if (waited := time.time() - since) > task.settings.wait_hours * 3600:
+        raise UsageError(f"time-out: the WPS did not finish within wait_hours ({task.settings.wait_hours:g})")
+    task.memory, task.job.progress = json.encode([location, since, lost]).decode(), state.progress
+    return Later(time.time() + min(max(_FIRST_POLL, waited / 5, 2**lost / 20), _LAST_POLL))
+
+
+_SOAP_INPUTS = [Parameter(each) for each in ("to", "body", "action", "message_id", "reply_to", "relates_to")]
+_SOAP_INPUTS += [Parameter("version", default=soap.SOAP_11), Parameter("one_way", type="boolean", default="false")]
+SOAP = Process("Call a SOAP service", _soap, _SOAP_INPUTS, [Parameter("body")], Lane.CALLS, offered=False)
+WPS = Process(
+    "Run a process of a remote WPS 1.0",
+    _wps,
+    (
+        Parameter("url", "Its address, and any alternatives", required=True),
+        Parameter("process", "Its identifier", required=True),
+    ),
+    lane=Lane.CALLS,
+    offered=False,
+    open_ended=True,
+)

@@ -1,0 +1,233 @@
+"""Steps on the catalogue and on values."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from broker.accessors.transport import is_url
+from broker.formats.base import format_name, formats, save
+from broker.model.errors import BrokerError, NotFound, Problem, ProviderError, UsageError, summarise
+from broker.model.job import Parameter
+from broker.model.query import Ids
+from broker.orchestrator.jobs.desk import UPLOAD
+from broker.orchestrator.jobs.process import Process, Task
+from broker.orchestrator.selection import Filters, every_match
+from broker.orchestrator.wanted import OPTIONS, Wanted
+from broker.registry.tokens import ANYONE, Role
+
+_LISTS = ("source", "station", "statistic", "step", "country")
+_FILTERS = (
+    Parameter("search", "Words or concepts, in any language"),
+    Parameter("view", "A view's id"),
+    Parameter("variable", "A concept, or a provider's name or code"),
+    *(Parameter(each, f"Any of these {each} values, with commas between") for each in _LISTS),
+    Parameter("bbox", "West, south, east, north"),
+    Parameter("start", "The first date or time"),
+    Parameter("end", "The last date or time"),
+    Parameter("min_complete", "The least share of the period with values, such as 90%"),
+)
+_FORMAT = Parameter("format", "netcdf, csv, parquet, waterml2, or another format", default="netcdf")
+_UNIT = Parameter("unit", "The unit to convert to, or original")
+_PARTIAL = Parameter("allow_partial", "Deliver what there is, if some fails", "boolean", default="false")
+_RESULT = (
+    Parameter("file", "The values", "file"),
+    Parameter("series", "How many series it holds", "integer"),
+    Parameter("values", "How many values it holds", "integer"),
+    Parameter("missing", "What it lacks, if it is partial"),
+)
+
+
+def _harvest(task: Task) -> Mapping[str, object]:
+    home, totals, broken = (
+        task.jobs.home,
+        dict.fromkeys(("records", "added", "changed", "withdrawn", "problems"), 0),
+        [],
+    )
+    named = [each.strip() for each in task.inputs.get("source", "").split(",") if each.strip()]
+    ids = named or [each.id for each in task.jobs.home.gate(task.inputs.get("view")).sources() if not each.live]
+    choices = {name: task.inputs[name] == "true" for name in ("full", "allow_removals")}
+
+    def tell(done: int, records: int) -> None:
+        task.progress(done, len(ids))
+
+    for done, id in enumerate(ids):
+        report = home.harvest(id, progress=partial(tell, done), **choices)
+        for name in totals:
+            totals[name] += len(report.problems) if name == "problems" else getattr(report, name)
+        task.lines += (f"{id}: {each}" for each in report.problems[:20])
+        broken += [f"{id}: {summarise(report.problems)}"] * report.broken
+    if ids and len(broken) == len(ids):
+        raise ProviderError(summarise(broken))
+    return totals
+
+
+def _selection(task: Task) -> tuple[Any, Filters]:
+    """A view that is asked for narrows that of the job."""
+    given: dict[str, Any] = {each.name: task.inputs[each.name] for each in _FILTERS if each.name in task.inputs}
+    given |= {name: [each.strip() for each in given[name].split(",")] for name in _LISTS if name in given}
+    views = list(filter(None, (task.job.view, given.pop("view", ""))))
+    view = f"gs-view-and({','.join(views)})" if views[1:] else "".join(views)
+    gate = task.jobs.home.gate(view, task.jobs.caller(task.job.owner))
+    return gate, Filters(text=given.pop("search", None), view=view or None, **given)
+
+
+def _search(task: Task) -> Mapping[str, object]:
+    gate, filters = _selection(task)
+    _whole(task, gate.gaps(filters.query()))
+    records = every_match(gate, filters.query())
+    stations = dict.fromkeys(each.station_id for each in records if each.station_id)
+    return {"count": len(records), "ids": ",".join(each.id for each in records), "stations": ",".join(stations)}
+
+
+def _whole(task: Task, problems: list[Problem]) -> None:
+    if problems and task.inputs["allow_partial"] != "true":
+        raise ProviderError(f"the answer would be partial ({summarise(problems)}); set allow_partial to take it")
+
+
+def _target(task: Task) -> tuple[Path, str]:
+    format = format_name(task.inputs["format"])
+    return task.folder / f"{task.job.process}{formats()[format].suffix}", format
+
+
+def _result(task: Task, written: Any, format: str) -> dict[str, object]:
+    _whole(task, written.problems)
+    task.lines += map(str, written.warnings[:20])
+    link = task.offer(written.files[0], formats()[format].media_type)
+    return {
+        "file": link,
+        "series": written.series,
+        "values": written.values,
+        "missing": summarise(written.problems, 100),
+    }
+
+
+def _extract(task: Task) -> Mapping[str, object]:
+    from broker.orchestrator.delivery import Delivery
+
+    (gate, filters), (path, format), inputs = _selection(task), _target(task), task.inputs
+    options = {name: inputs.get(name) for name in OPTIONS} | {"refresh": inputs["refresh"] == "true"}
+    ids = [each.strip() for each in inputs.get("ids", "").split(",") if each.strip()]
+    delivery = Delivery(gate, ids, filters, Wanted.parse(filters.period, **options), inputs["all_series"] == "true")
+    written = delivery.save(path, format, task.progress, task.jobs.home.home / "downloads")
+    task.job.shared = _is_public(task, filters.view, delivery.ids)
+    manifest = {"manifest": task.offer(written.manifest, "application/json")} if written.manifest else {}
+    return _result(task, written, format) | manifest
+
+
+def _is_public(task: Task, view: str | None, ids: list[str]) -> bool:
+    try:
+        gate = task.jobs.home.gate(view, ANYONE)
+        return gate.search(Ids(tuple(ids)), limit=0).total == len(ids) and len(gate.gaps()) == len(task.gate.gaps())
+    except NotFound:
+        return False
+
+
+def _input_file(task: Task) -> Path:
+    """Sent with the request, named by its address, or written out in the input itself."""
+    text, path = task.inputs["input"], task.folder / "input"
+    if own := task.gate.desk.file_at(text):
+        return own[1]
+    if is_url(text):
+        with task.connection.request(text) as reply:
+            if reply.status >= 400:
+                raise ProviderError(f"{urlsplit(text).hostname} answered HTTP {reply.status}")
+            name = Path(unquote(urlsplit(text).path)).suffix[:10]
+            return Path(shutil.move(reply.path, path.with_suffix(name if name[1:].isalnum() else "")))
+    if text != UPLOAD:
+        save([text.encode()], path)
+    return path
+
+
+def _convert(task: Task) -> Mapping[str, object]:
+    from broker.orchestrator.conversion import convert
+
+    (path, format), source = _target(task), _input_file(task)
+    settings = {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("settings.")}
+    settings |= {name: task.inputs[name] for name in ("timezone",) if name in task.inputs}
+    try:
+        written = convert(
+            source, path, format=format, unit=task.inputs.get("unit"), allow_partial=True, settings=settings
+        )
+    except BrokerError as error:
+        raise UsageError(str(error).replace(str(source), "input")) from error
+    return _result(task, written, format)
+
+
+def _keep(task: Task) -> Mapping[str, object]:
+    path = Path(shutil.copyfile(task.folder / "input", task.folder / task.inputs["name"]))
+    return {"file": task.offer(path, task.inputs["type"])}
+
+
+def _flag(name: str, title: str) -> Parameter:
+    return Parameter(name, title, "boolean", default="false")
+
+
+_EVERY = Parameter("every", "The step to resample to, such as 1D")
+_VALUES = (
+    Parameter("ids", "Series' ids, with commas between"),
+    *(*_FILTERS, _FORMAT, _UNIT, _PARTIAL),
+    Parameter("day_start", "When a day starts, such as 09:00"),
+    Parameter("zone", "The zone of the resampled periods"),
+    Parameter("min_coverage", "The least share of a period that gives a value"),
+    Parameter("interpolate", "The longest gap to fill"),
+    Parameter("max_points", "The most points of each series", "integer"),
+    Parameter("changed_since", "Only what has changed since this time"),
+    _flag("all_series", "Keep every series of a station and concept"),
+    _flag("refresh", "Ask the provider, whatever the cache holds"),
+)
+HARVEST = Process(
+    "Read sources' metadata into the catalogue",
+    _harvest,
+    [
+        Parameter("source", "Sources, with commas between; by default all"),
+        Parameter("view", "Only the sources that this view may hold"),
+        _flag("full", "List everything, even where only changes could be"),
+        _flag("allow_removals", "Withdraw records even if most of a source's are gone"),
+    ],
+    [
+        Parameter(each, f"How many {each}", "integer")
+        for each in ("records", "added", "changed", "withdrawn", "problems")
+    ],
+    role=Role.ADMIN,
+)
+SEARCH = Process(
+    "Find series",
+    _search,
+    (*_FILTERS, _PARTIAL),
+    (
+        Parameter("count", "How many match", "integer"),
+        Parameter("ids", "Their ids"),
+        Parameter("stations", "Their stations' ids"),
+    ),
+)
+EXTRACT = Process(
+    "Get series' values as one file",
+    _extract,
+    (*_VALUES, _EVERY),
+    (*_RESULT, Parameter("manifest", "Where each series came from", "file")),
+)
+RESAMPLE = replace(EXTRACT, title="Get series' values at one step", inputs=(_EVERY._replace(required=True), *_VALUES))
+CONVERT = Process(
+    "Convert a file of values to another format",
+    _convert,
+    (
+        Parameter("input", "The file", "file", required=True),
+        _FORMAT,
+        _UNIT,
+        Parameter("timezone", "Of times that have no zone"),
+        _PARTIAL,
+    ),
+    _RESULT,
+    open_ended=True,
+)
+KEEP = Process(
+    "Keep a file as a result",
+    _keep,
+    (Parameter("input", type="file"), Parameter("name"), Parameter("type")),
+    _RESULT[:1],
+    offered=False,
+)
