@@ -67,13 +67,19 @@ def _callbacks(client: httpx.Client, arrivals: list[float]) -> None:
 def _jobs_a_second(url: str, input: str) -> float:
     """Each client starts a job and polls its status until it has the result. The best of 1, 2 and 4 clients counts."""
 
+    def status(location: str) -> str:
+        try:
+            return client.get(location).text
+        except httpx.RemoteProtocolError:  # PyWPS was rewriting it
+            return ""
+
     def job(number: int) -> None:
         asked = "service=WPS&version=1.0.0&request=Execute&identifier=double&storeExecuteResponse=true&status=true"
         location = re.search('statusLocation="([^"]+)"', client.get(f"{url}?{asked}&DataInputs={input}={number}").text)[
             1
         ]
         deadline = time.monotonic() + 10
-        while f">{2 * number}</wps:LiteralData>" not in client.get(location).text:
+        while f">{2 * number}</wps:LiteralData>" not in status(location):
             if time.monotonic() > deadline:
                 raise TimeoutError(location)
             time.sleep(0.005)

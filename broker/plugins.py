@@ -1,4 +1,4 @@
-"""Accessors, formats, profilers and transformers are found through entry points."""
+"""Accessors, formats, profilers, steps and transformers are found through entry points."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points

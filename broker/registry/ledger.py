@@ -175,11 +175,14 @@ class Books:
         """Each as often as it holds one of them."""
         return list(self._all(sa.select(_KEYS.c.holder).where(_KEYS.c.id.in_(keys)))) if keys else []
 
+    def release(self, holder: str, keys: Collection[str]) -> None:
+        if keys:
+            self._run(_KEYS.delete().where(_KEYS.c.holder == holder, _KEYS.c.id.in_(keys)))
+
     def hold(self, holder: str, keys: Collection[str]) -> None:
         """These, and no others."""
         held = set(self._all(sa.select(_KEYS.c.id).where(_KEYS.c.holder == holder)))
-        if gone := held.difference(keys):
-            self._run(_KEYS.delete().where(_KEYS.c.holder == holder, _KEYS.c.id.in_(gone)))
+        self.release(holder, held.difference(keys))
         if new := set(keys) - held:
             self._run(_KEYS.insert(), [{"id": key, "holder": holder} for key in new])
 

@@ -72,7 +72,8 @@ def test_no_kill_loses_or_repeats_anything(tmp_path):
 
         command = [sys.executable, "-m", "broker", "serve", "--port", str(port)]
         environment = os.environ | {"HYDROBROKER_LEASE_SECONDS": "0.3"}
-        for round in range(KILLS + 1):
+        for round in range(1, KILLS + KILLS // 10 + 1):
+            at_random = round % 11  # after each ten kills, one server is left to finish
             for key in range(keys, keys := keys + 2):
                 unsent += (
                     letter(name, f"k{key}", MessageID=f"urn:{name}:{key}")
@@ -84,11 +85,12 @@ def test_no_kill_loses_or_repeats_anything(tmp_path):
                 try:
                     server.stdout.readline()
                     (sender := threading.Thread(target=send)).start()
-                    deadline = time.monotonic() + (chance.uniform(0, 1.6) if round < KILLS else 200)
-                    while time.monotonic() < deadline and (
-                        round < KILLS or unsent or not all(each.status.final for each in watch())
-                    ):
-                        watch()
+                    httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False, timeout=60)
+                    deadline = time.monotonic() + (chance.uniform(0, 1.5) if at_random else 120)
+                    while time.monotonic() < deadline:
+                        sent = not unsent
+                        if all(each.status.final for each in watch()) and sent and not at_random:
+                            break
                         time.sleep(0.05)
                 finally:
                     server.kill()

@@ -189,3 +189,18 @@ def test_an_invalid_process_is_refused_with_its_line(tmp_path, cli, body, reason
     done = cli("workflow", "deploy", bpel(tmp_path, f"{ASKED}\n{body}"))
     assert done.exit_code == 2 and "test.bpel: line 8: " in done.stderr and reason in done.stderr, done.stderr
     assert "deployed" not in cli("workflow", "list").stdout
+
+
+def test_messages_with_no_correlation_are_shared_among_those_that_wait(engine):
+    engine.deploy(STARTED + receive("tell") + "<exit/>")
+    for key in "ab":
+        engine.send("start", key)
+    jobs = engine.eventually(
+        lambda: [each for each in engine.desk.jobs(2) if each.status is Status.RUNNING and not each.worker][1:]
+        and engine.desk.jobs(2)
+    )
+    for job in jobs:
+        engine.desk.steer(job.id, Status.PAUSED)
+    engine.send("tell", "1"), engine.send("tell", "2")
+    with engine.broker.state.ledger.reading() as books:
+        assert [len(books.inbox(each.id)) for each in jobs] == [1, 1]

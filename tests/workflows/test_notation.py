@@ -163,3 +163,17 @@ def test_results_expire_and_unfinished_jobs_are_limited(engine):
     engine.desk.submit("notify", {"to": "a@example.org"}), engine.desk.submit("notify", {"to": "a@example.org"})
     with pytest.raises(UsageError, match="max_jobs"):
         engine.desk.submit("notify", {"to": "a@example.org"})
+
+
+def test_a_download_is_paused_and_goes_on_where_it_was(engine):
+    with providing(
+        engine.broker, *(daily(f"G{each}", "2020-01-01", [each]) for each in range(30)), source="p", concurrency=1
+    ) as service:
+        service.instead = lambda code: time.sleep(0.05)
+        job = engine.desk.submit("extract", {"source": "p"})
+        engine.eventually(lambda: engine.desk.job(job.id).progress)
+        engine.desk.steer(job.id, Status.PAUSED)
+        paused = engine.eventually(lambda: [each for each in [engine.desk.job(job.id)] if not each.worker])[0]
+        assert (paused.status, paused.files, len(service.asked) < 30) == (Status.PAUSED, {}, True)
+        engine.desk.steer(job.id, Status.RUNNING)
+        assert engine.desk.wait(job.id, 30).outputs["series"] == "30" and len(service.asked) < 35

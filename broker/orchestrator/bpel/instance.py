@@ -37,7 +37,8 @@ class Instance:
         run, state, deadline, busy = self._run, self._state, time.monotonic() + SLICE, False
         if not self._task.memory:
             run.begin(None, self._program.root)
-            self._inbox[:0] = [] if self._job.opener else [self._opening()]
+        if not (state.started or self._job.opener):
+            self._inbox.insert(0, self._opening())
         try:
             run.work()
             while not run.ended and (busy := self._next_event()) and time.monotonic() < deadline:

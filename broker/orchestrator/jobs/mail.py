@@ -61,6 +61,7 @@ class Mail:
             self.claim_strays(books, job.id, keys)
             job = books.job(job.id)
         if job:
+            books.release(job.id, choices[-1])  # it no longer merely waits, so the next such message is another's
             self._jobs.wake(books, job, message)
         else:
             books.post(message, "", self._expiry())
@@ -97,11 +98,12 @@ class Mail:
         """Nobody is left waiting for an instance that has ended, and what it did not take goes to another."""
         ending = Answer(failure=Failure(f"{{{OWN}}}{job.status}", job.message or f"the instance was {job.status}"))
         deployed = job.process in self._workflows.names()
-        for message in (*(each.message for each in load_state(memory).requests), *books.inbox(job.id)):
+        taken = [each.message for each in load_state(memory).requests]
+        for message in (*taken, *books.inbox(job.id)):
             message.reply_to *= deployed
-            if message.step or not books.has_seen(message.id):
+            if message.step:
                 books.withdraw(message.id)
-            elif job.status is Status.CANCELLED or message.id == job.opener or not deployed:
+            elif job.status is Status.CANCELLED or message.id == job.opener or message in taken or not deployed:
                 self.answer(books, message, ending)
             else:
                 try:

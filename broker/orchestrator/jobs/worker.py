@@ -107,7 +107,8 @@ class Worker:
         """The jobs of dead workers, and its own that have had no thread since it last looked."""
         with self._jobs.changing() as books:
             own = [job for job in books.jobs(worker=self.id) if job.id not in self._running]
-            for job in (*books.orphans(), *(job for job in own if (job.id, job.updated) in lost)):
+            orphans = [job for job in books.orphans() if job.worker != self.id]
+            for job in (*orphans, *(job for job in own if (job.id, job.updated) in lost)):
                 job.worker, job.due, job.interruptions = "", 0, job.interruptions + 1
                 job.note("its worker stopped, so another takes over")
                 books.save(job)

@@ -99,6 +99,14 @@ def openapi(settings: Settings, url: str) -> Json:
             f"/collections/{id}/items": operation(collection.description, GEOJSON, query),
             f"/collections/{id}/items/{{id}}": operation("One item.", GEOJSON, item),
         }
+    paths |= {
+        "/processes": operation("The processes that the caller may run."),
+        "/processes/{id}": operation("A process's inputs and outputs.", JSON, item),
+        "/processes/{id}/execution": {"post": operation("Run it.", JSON, item)["get"]},
+        "/jobs": operation("A token's jobs."),
+        "/jobs/{id}": operation("A job.", JSON, item) | {"delete": operation("Dismiss it.", JSON, item)["get"]},
+        "/jobs/{id}/results": operation("Its results.", JSON, item),
+    }
     return {
         "openapi": "3.0.3",
         "info": {"title": settings.title, "version": "1"},
