@@ -76,11 +76,11 @@ def test_the_next_endpoint_is_tried_when_one_is_down(engine):
         assert "HTTP 503" in engine.send("ask", "").text
 
 
-@pytest.mark.parametrize("settings", [{"timeout": 0.3, "wait_hours": 1e-4, "allowed_hosts": ""}])
+@pytest.mark.parametrize("settings", [{"timeout": 1.5, "wait_hours": 1e-4, "allowed_hosts": ""}])
 def test_a_partner_that_never_answers_ends_in_a_time_out(engine):
-    with http_server(lambda call: time.sleep(2 * ("<ns0:work" in call.body)) or (202, "")) as (url, calls):
+    with http_server(lambda call: time.sleep(3 * ("<ns0:work" in call.body)) or (202, "")) as (url, calls):
         engine.deploy(ASKED + invoke("work", "1") + reply("1"), url)
-        assert "time-out: 127.0.0.1 was silent for 0.3 s" in engine.run("test", p="x").message
+        assert "time-out: 127.0.0.1 was silent for 1.5 s" in engine.run("test", p="x").message
         engine.deploy(ASKED + invoke("start", "1") + receive("done", "partner") + reply("1"), url)
         assert "no done came from partner within wait_hours" in engine.run("test", p="x").message
         # An address that it is told, and does not name, is not contacted.

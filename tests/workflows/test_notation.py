@@ -119,17 +119,22 @@ def test_a_workflow_drives_pywps_and_fails_over(engine, tmp_path):
     require(OLDER.exists(), "PyWPS: make .pycsw/installed")
     with pywps(tmp_path / "pywps") as url:
         addresses = f"[http://127.0.0.1:{free_port()}/wps, {url}]"
-        step = f"{{id: far, run: wps, timeout: 3s, with: {{url: {addresses}, process: double, inputs: {{number: '${{n}}', delay: '${{delay}}'}}}}}}"
-        engine.from_yaml(
-            f"name: far\ninputs: {{n: A number, delay: {{default: 0.3}}}}\nsteps: [{step}]\noutputs: {{twice: '${{far.twice}}', report: '${{far.report}}'}}".replace(
-                "3s", "PT3S"
-            )
-        )
+        flow = f"""
+            name: far
+            inputs: {{n: A number, delay: {{default: 0.3}}}}
+            steps:
+              - id: far
+                run: wps
+                timeout: 1min
+                with: {{url: {addresses}, process: double, inputs: {{number: "${{n}}", delay: "${{delay}}"}}}}
+            outputs: {{twice: "${{far.twice}}", report: "${{far.report}}"}}"""
+        engine.from_yaml(flow)
         job = engine.run("far", n="21")
         assert (job.outputs.get("twice"), job.message) == ("42", "")
         assert engine.http.get(job.outputs["report"]).text == "twice 21"
         assert "the number is negative" in engine.run("far", n="-1").message
-        assert "did not end within its timeout" in engine.run("far", n="1", delay="4").message
+        engine.from_yaml(flow.replace("1min", "PT0.5S"))
+        assert "did not end within its timeout" in engine.run("far", n="1", delay="2").message
 
 
 def test_the_commands_need_no_server(cli, tmp_path):
@@ -156,7 +161,7 @@ def test_the_commands_need_no_server(cli, tmp_path):
     )
 
 
-@pytest.mark.parametrize("settings", [{"job_days": 1e-5, "lease_seconds": 0.4, "max_jobs": 2}])
+@pytest.mark.parametrize("settings", [{"job_days": 3e-5, "lease_seconds": 0.4, "max_jobs": 2}])
 def test_results_expire_and_unfinished_jobs_are_limited(engine):
     path = engine.desk.file_at(engine.run("extract", station="A1").outputs["file"])[1]
     engine.eventually(lambda: not path.parent.exists() and not engine.desk.jobs(1))
