@@ -1,5 +1,7 @@
 """Workflows and partners that tests and benchmarks share."""
 
+import os
+import signal
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -120,8 +122,9 @@ def pywps(folder):
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
+        start_new_session=True,
     ) as server:
         try:
             yield server.stdout.readline().strip()
         finally:
-            server.terminate()
+            os.killpg(server.pid, signal.SIGTERM)  # with its forks, which can hang
