@@ -24,6 +24,7 @@ from broker.formats.points import located
 from broker.model.errors import BrokerError, Problem, ProviderError
 from broker.model.record import Box, Entry, Record, Station
 from broker.model.series import TimeSeries
+from broker.model.text import comma_separated
 from broker.model.time import Period, offset_text, parse_zone
 
 DAY = timedelta(days=1)
@@ -46,10 +47,6 @@ class ServiceOptions(SourceOptions, frozen=True, kw_only=True):
         """For the provider, which may not understand one that crosses 180 degrees."""
         box = Box.parse(self.bbox) if self.bbox else None
         return box if box and box.west <= box.east else None
-
-
-def listed(setting: str) -> list[str]:
-    return [each.strip() for each in setting.split(",") if each.strip()]
 
 
 Limited = TypeVar("Limited", bound=ServiceOptions)
@@ -94,11 +91,11 @@ class ServiceAccessor(Accessor[Limited], Generic[Limited, Part]):
 
     @cached_property
     def codes(self) -> list[str]:
-        return listed(self.options.stations)
+        return comma_separated(self.options.stations)
 
     @cached_property
     def variables(self) -> list[str]:
-        return listed(self.options.variables)
+        return comma_separated(self.options.variables)
 
     def wants(self, *names: str) -> bool:
         """Whether the source is to hold a variable of these names."""

@@ -7,12 +7,13 @@ from itertools import islice
 
 from broker.accessors.client import Json, batches, feature_page
 from broker.accessors.replies import Row, RowAccessor
-from broker.accessors.service import ServiceOptions, check_own, listed, moment, placed
+from broker.accessors.service import ServiceOptions, check_own, moment, placed
 from broker.formats.points import Status
 from broker.formats.qualifiers import quality_of
 from broker.formats.usgs.codes import UNSTATED, US_ZONES, usgs_variable
 from broker.model.record import Party, Record, Station
 from broker.model.series import Censored
+from broker.model.text import comma_separated
 
 _FOOT = 0.3048
 _READINGS = ("Instantaneous", "Decumulated")
@@ -25,7 +26,7 @@ class Usgs(RowAccessor[ServiceOptions]):
 
     @cached_property
     def codes(self) -> list[str]:
-        return [code if "-" in code else f"USGS-{code}" for code in listed(self.options.stations)]
+        return [code if "-" in code else f"USGS-{code}" for code in comma_separated(self.options.stations)]
 
     def _items(self, collection: str, **params: str | None) -> Iterator[Json]:
         return self.client.paged(f"{collection}/items", {"f": "json", "limit": "10000", **params}, feature_page)

@@ -139,5 +139,9 @@ def through_file(write: Callable[[Path], None]) -> Iterator[bytes]:
     with TemporaryDirectory() as folder:
         path = Path(folder, "output")
         write(path)
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 20), b"")
+        yield from chunks_of(path)
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")

@@ -75,3 +75,8 @@ def index_terms(text: str) -> set[str]:
     if text.isascii():
         return set(folded_words(text))
     return {*query_terms(text), *"".join(_UNSPACED.findall(fold(text)))}
+
+
+def comma_separated(text: str) -> list[str]:
+    """Without empty items."""
+    return [each.strip() for each in text.split(",") if each.strip()]

@@ -1,10 +1,9 @@
 """A job's results, for the protocols that run processes."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.formats.base import formats
+from broker.formats.base import chunks_of, formats
 from broker.model.errors import BrokerError, ProviderError, Unauthorised, UsageError
 from broker.model.job import Job, Status
 from broker.orchestrator.gate import Gate
@@ -35,14 +34,9 @@ def outputs_of(job: Job, request: Request, gate: Gate) -> dict[str, Output]:
 def raw(output: Output) -> Response:
     if not output.path:
         return Response(output.text.encode(), "text/plain; charset=utf-8")
-
-    def chunks(path: Path) -> Iterator[bytes]:
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 20), b"")
-
     headers = {"Content-Disposition": f'attachment; filename="{output.path.name}"'}
     return Response(
-        chunks(output.path), output.media_type, headers=headers | {"Content-Length": str(output.path.stat().st_size)}
+        chunks_of(output.path), output.media_type, headers=headers | {"Content-Length": str(output.path.stat().st_size)}
     )
 
 

@@ -17,6 +17,7 @@ from broker.formats.tree import Element
 from broker.formats.xsd import beside, confined
 from broker.model.errors import FormatError
 from broker.model.job import OWN
+from broker.model.text import comma_separated
 from broker.orchestrator.bpel.nodes import BPEL, Node
 from broker.orchestrator.bpel.state import Fault
 
@@ -194,7 +195,7 @@ def _transform(_: Any, name: Any, source: Any, *parameters: Any) -> Any:
 
 
 def _items(value: Any) -> list[str]:
-    return [each.strip() for each in text_of(value).split(",") if each.strip()]
+    return comma_separated(text_of(value))
 
 
 def _day(_: Any, days: Any = 0.0) -> str:

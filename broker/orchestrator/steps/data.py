@@ -13,12 +13,14 @@ from broker.formats.base import format_name, formats, save
 from broker.model.errors import BrokerError, NotFound, Problem, ProviderError, UsageError, summarise
 from broker.model.job import Parameter
 from broker.model.query import Ids
+from broker.model.text import comma_separated
 from broker.orchestrator.jobs.desk import UPLOAD
 from broker.orchestrator.jobs.process import Process, Task
 from broker.orchestrator.selection import Filters, every_match
 from broker.orchestrator.wanted import OPTIONS, Wanted
 from broker.registry.tokens import ANYONE, Role
 
+_COUNTS = ("records", "added", "changed", "withdrawn", "problems")
 _LISTS = ("source", "station", "statistic", "step", "country")
 _FILTERS = (
     Parameter("search", "Words or concepts, in any language"),
@@ -42,13 +44,10 @@ _RESULT = (
 
 
 def _harvest(task: Task) -> Mapping[str, object]:
-    home, totals, broken = (
-        task.jobs.home,
-        dict.fromkeys(("records", "added", "changed", "withdrawn", "problems"), 0),
-        [],
-    )
-    named = [each.strip() for each in task.inputs.get("source", "").split(",") if each.strip()]
-    ids = named or [each.id for each in task.jobs.home.gate(task.inputs.get("view")).sources() if not each.live]
+    home, broken = task.jobs.home, []
+    totals = dict.fromkeys(_COUNTS, 0)
+    named = comma_separated(task.inputs.get("source", ""))
+    ids = named or [each.id for each in home.gate(task.inputs.get("view")).sources() if not each.live]
     choices = {name: task.inputs[name] == "true" for name in ("full", "allow_removals")}
 
     def tell(done: int, records: int) -> None:
@@ -110,7 +109,7 @@ def _extract(task: Task) -> Mapping[str, object]:
 
     (gate, filters), (path, format), inputs = _selection(task), _target(task), task.inputs
     options = {name: inputs.get(name) for name in OPTIONS} | {"refresh": inputs["refresh"] == "true"}
-    ids = [each.strip() for each in inputs.get("ids", "").split(",") if each.strip()]
+    ids = comma_separated(inputs.get("ids", ""))
     delivery = Delivery(gate, ids, filters, Wanted.parse(filters.period, **options), inputs["all_series"] == "true")
     written = delivery.save(path, format, task.progress, task.jobs.home.home / "downloads")
     task.job.shared = _is_public(task, filters.view, delivery.ids)
@@ -188,10 +187,7 @@ HARVEST = Process(
         _flag("full", "List everything, even where only changes could be"),
         _flag("allow_removals", "Withdraw records even if most of a source's are gone"),
     ],
-    [
-        Parameter(each, f"How many {each}", "integer")
-        for each in ("records", "added", "changed", "withdrawn", "problems")
-    ],
+    [Parameter(each, f"How many {each}", "integer") for each in _COUNTS],
     role=Role.ADMIN,
 )
 SEARCH = Process(
