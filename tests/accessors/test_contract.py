@@ -218,3 +218,15 @@ def test_a_preset_is_added_by_name(cli, broker):
     assert (result.exit_code, settings["country"], settings["concurrency"]) == (0, "FRA", "1")
     for words in (("--preset", "atlantis"), ("--type", "wof"), ("--preset", "hubeau", "--type", "wof")):
         assert cli("source", "add", "x", *words).exit_code == 2
+
+
+@pytest.mark.parametrize("type", ["hubeau", "usgs", "nwis", "kiwis", "nve", "geomet"])
+def test_two_thousand_station_codes_make_no_request_too_long(broker, type, monkeypatch):
+    monkeypatch.setenv("A_KEY", KEY)
+    service, absent = SERVICES[type](), [f"9{each:07}" for each in range(1999)]
+    with http_server(lambda call: (414, "") if len(call.path) > 8000 else service(call)) as (url, calls):
+        settings = {"stations": ",".join([*absent, "00417"])} | ({"token_env": "A_KEY"} if service.key_header else {})
+        broker.add_source("s", type, url + service.path, settings=settings)
+        problems = broker.harvest("s").problems
+    assert codes(broker) == {"00417"} and max(len(each.path) for each in calls) <= 8000
+    assert {each.item.removeprefix("USGS-") for each in problems} == set(absent)

@@ -256,3 +256,8 @@ def test_a_two_way_notification_resumes_its_workflow(engine, in_xml):
     )
     assert [engine.http.post(callback, content=body).is_success for _ in range(2)] == [True, False]
     assert engine.desk.wait(job.id, 30).outputs == {"word": "yes"}
+
+
+def test_a_long_list_of_stations_travels_in_the_body(engine):
+    asked = {"inputs": {"station": [*(f"9{each:07}" for each in range(1999)), "A1"]}}
+    assert engine.http.post("/oapi/processes/search/execution", json=asked).json()["count"] == 1
