@@ -1,4 +1,4 @@
-"""python -m benchmarks [formats] [files] [catalogue] [metadata] [providers] [bulk] [interfaces] [workflows]"""
+"""python -m benchmarks [PART]..."""
 
 import os
 import platform
@@ -19,6 +19,7 @@ for name in sys.argv[1:] or (
     "bulk",
     "interfaces",
     "workflows",
+    "sensors",
 ):
     with TemporaryDirectory() as folder:
         import_module(f"benchmarks.{name}").measure(Path(folder))

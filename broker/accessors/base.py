@@ -2,7 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from msgspec import Meta
 
@@ -54,6 +58,13 @@ class SourceOptions(ReadOptions, frozen=True, kw_only=True):
         ids_by_code(self.station_ids)
 
 
+def local_place(url: str) -> str:
+    path = Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser()
+    if not path.exists():
+        raise UsageError(f"there is no file or folder {url}")
+    return str(path.resolve())
+
+
 Options = TypeVar("Options", bound=SourceOptions)
 
 
@@ -62,6 +73,7 @@ class Accessor(ABC, Generic[Options]):
 
     options_type: ClassVar[type[Any]] = SourceOptions
     serves_values: ClassVar[bool] = True
+    sensors: ClassVar[dict[str, date]] = {}  # that it can be tasked as before it has a record, each with its first day
 
     def __init__(self, source: str, url: str, options: Options, connection: Connection) -> None:
         self.source, self.url, self.options, self.connection = source, url, options, connection

@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
-from broker.accessors.base import SourceOptions
+from broker.accessors.base import SourceOptions, local_place
 from broker.accessors.filed import FileAccessor
 from broker.accessors.transport import is_url
 from broker.formats.folder import folder_files, is_settling, station_list, with_stations
 from broker.formats.inventory import Described, describe_folder
 from broker.formats.metadata import is_metadata
-from broker.model.errors import ProviderError, UsageError
+from broker.model.errors import ProviderError
 from broker.model.options import ReadOptions
 from broker.model.record import Record
 from broker.model.source import Bookmark
@@ -33,12 +32,7 @@ class Files(FileAccessor[SourceOptions]):
 
     @classmethod
     def locate(cls, url: str) -> str:
-        if is_url(url):
-            return super().locate(url)
-        path = Path(url2pathname(urlsplit(url).path) if url.startswith("file:") else url).expanduser()
-        if not path.exists():
-            raise UsageError(f"there is no file or folder {url}")
-        return str(path.resolve())
+        return super().locate(url) if is_url(url) else local_place(url)
 
     @property
     def _root(self) -> Path:

@@ -77,6 +77,16 @@ ina:
     attribution: Instituto Nacional del Agua (INA)
     language: es
     rate: 2
+nasa-omi:
+  title: "NASA: OMI total ozone at 0.25 degrees (OMTO3e)"
+  type: omi
+  url: https://cmr.earthdata.nasa.gov/search/granules.umm_json?short_name=OMTO3e&version=004
+  settings:
+    licence: NASA's open data
+    attribution: NASA Goddard Space Flight Center (TOMS, OMI and OMPS teams)
+    token_env: EARTHDATA_TOKEN
+    hosts: acdisc.gesdisc.eosdis.nasa.gov, data.gesdisc.earthdata.nasa.gov
+    rate: 2
 nve:
   title: "Norway: NVE HydAPI"
   type: nve

@@ -1,5 +1,6 @@
 """The one way out to providers: timeouts, retries, concurrency, size caps and the outbound policy."""
 
+import copy
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,7 @@ from broker.settings import Settings
 
 MAX_REDIRECTS = 5
 MAX_WAIT = 120  # seconds that a provider may ask us to hold a request
-_PUBLIC_HEADERS = ("Content-Type", "SOAPAction", VIA)  # any other may hold a key
+_PUBLIC_HEADERS = ("Content-Type", "SOAPAction", "Idempotency-Key", VIA)  # any other may hold a key
 _PASSING = {408, 429, 502, 503, 504}
 
 
@@ -65,7 +66,8 @@ class Connection:
         self, transport: Transport, url: str, concurrency: int, rate: float = 0, hosts: str = "", listed: bool = True
     ) -> None:
         self._client, self._settings = transport.client, transport.settings
-        self._allowed = {*transport.settings.allowed_hosts * listed, *hosts.replace(",", " ").split()}
+        self._hosts = set(hosts.replace(",", " ").split())
+        self._allowed = {*transport.settings.allowed_hosts * listed, *self._hosts}
         self._home = httpx.URL(url) if is_url(url) else None
         self._slots = threading.BoundedSemaphore(concurrency)
         self._quiet_until = 0.0
@@ -79,6 +81,14 @@ class Connection:
                     raise UsageError("a source's address is stored and shown, so it cannot hold a password")
                 return url
         raise UsageError(f"{url!r} is not an http or https address")
+
+    def trusting(self, url: str) -> "Connection":
+        """For a key that goes to one of the source's own `hosts`, and still to nowhere that this redirects to."""
+        other = copy.copy(self)
+        with suppress(httpx.InvalidURL):
+            if {httpx.URL(url).host, httpx.URL(url).netloc.decode()} & self._hosts:
+                other._home = httpx.URL(url)
+        return other
 
     @contextmanager
     def request(

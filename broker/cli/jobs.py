@@ -84,38 +84,42 @@ def run(name: str, inputs: dict[str, str], wait: bool, output: str | None) -> No
         key: Path(text).read_bytes() if key in files and "://" not in text else text for key, text in inputs.items()
     }
     job = desk.submit(name, given)
-    with broker.state.ledger.reading() as books:
-        served = bool(books.addresses())
     if not (wait or output):
         click.echo(job.id)
-        if not served:
+        if not _is_served(broker):
             tell("it will start once `hydrobroker serve` runs")
         return
     tell(f"job {job.id}")
-    with ExitStack() as stack:
-        if not served:
-            from broker.app import in_background
-
-            stack.enter_context(in_background(broker))
-        job = _followed(broker, job)
-    _deliver(broker, job, output)
+    sys.exit(deliver(broker, awaited(broker, job), output))
 
 
-def _followed(broker: "Broker", job: "Job") -> "Job":
+def _is_served(broker: "Broker") -> bool:
+    with broker.state.ledger.reading() as books:
+        return bool(books.addresses())
+
+
+def awaited(broker: "Broker", job: "Job", *, quietly: bool = False) -> "Job":
+    """Whenever no server runs, it starts one."""
     told = 0.0
-    while not job.status.final:
-        job = broker.gate().desk.wait(job.id, 0.5)
-        for moment, line in job.log[: -1 if job.status.final else None]:
-            if moment > told:
-                tell(line)
-        told = job.log[-1][0] if job.log else told
+    with ExitStack() as stack:
+        while not job.status.final:
+            if not _is_served(broker):
+                from broker.app import in_background
+
+                stack.enter_context(in_background(broker))
+            job = broker.gate().desk.wait(job.id, 0.5)
+            for moment, line in job.log[: -1 if job.status.final else None]:
+                if moment > told and not quietly:
+                    tell(line)
+            told = job.log[-1][0] if job.log else told
     return job
 
 
-def _deliver(broker: "Broker", job: "Job", folder: str | None) -> None:
+def deliver(broker: "Broker", job: "Job", folder: str | None) -> int:
+    """It gives the exit status."""
     if job.status != "succeeded":
         tell(f"error: {job.message or job.status}")
-        sys.exit(Exit.USAGE if job.refused else Exit.BROKEN)
+        return Exit.USAGE if job.refused else Exit.BROKEN
     names = set()
     for name, text in job.outputs.items():
         if own := broker.gate().desk.file_at(text):
@@ -127,7 +131,7 @@ def _deliver(broker: "Broker", job: "Job", folder: str | None) -> None:
                 text = str(shutil.copyfile(own[1], target))
         if text:
             click.echo(plain(f"{name}: {text}"))
-    sys.exit(Exit.PARTIAL if job.outputs.get("missing") else 0)
+    return Exit.PARTIAL if job.outputs.get("missing") else 0
 
 
 @click.group()

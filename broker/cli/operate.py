@@ -45,7 +45,7 @@ def source() -> None:
 @home_option
 def add_source(id: str, type: str | None, preset: str | None, found: str | None, url: str | None, **more: Any) -> None:
     """Register a provider."""
-    if sum(map(bool, (type, preset, found))) != 1 or (type and not url) or (found and url):
+    if sum(map(bool, (type, preset, found))) != 1 or (type not in (None, "pushed") and not url) or (found and url):
         raise click.UsageError("give --type and --url, or --preset, or --from")
     if preset:
         added = open_broker().add_preset(id, preset, url, **more)

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from broker.orchestrator.broker import Broker
 
 
+_OZONE = "generated-ozone"
+
+
 @click.command()
 @click.option("--host", help="The address to listen on [127.0.0.1].")
 @click.option("--port", type=int, help="[8000]")
@@ -47,17 +50,19 @@ def _serve(broker: "Broker", listener: socket.socket) -> None:
 def demo(port: int | None, keep_serving: bool) -> None:
     """Run the broker on generated data, with no internet.
 
-    It starts five invented agencies on this machine, harvests them, searches, downloads and serves.
+    It starts five invented agencies on this machine, harvests them, searches, downloads, maps an ozone hole and serves.
     """
     from broker.app import listen
     from broker.cli.data import report, show
+    from broker.cli.jobs import awaited, deliver
     from broker.cli.operate import harvest_all
     from broker.demo import AGENCIES, running_agencies
+    from broker.demo.ozone import DAY, write_generated
     from broker.settings import find_home
 
     own_home = chosen_home() or os.environ.get("HYDROBROKER_HOME")
     broker = open_broker(own_home or find_home() / "demo")
-    if real := broker.state.sources.all().keys() - {agency.id for agency in AGENCIES}:
+    if real := broker.state.sources.all().keys() - {_OZONE, *(agency.id for agency in AGENCIES)}:
         raise UsageError(
             f"{broker.home} has real sources ({', '.join(sorted(real))}); give the demo a --home of its own"
         )
@@ -79,6 +84,10 @@ def demo(port: int | None, keep_serving: bool) -> None:
             broker.add_source(agency.id, agency.type, urls[agency.id], settings=agency.settings)
             flow = agency.discharge
             click.echo(f"  {agency.id}  {agency.protocol}; {flow.name!r} in {flow.unit}; UTC{agency.zone}")
+        grid = write_generated(broker.home / _OZONE)
+        if not broker.state.sources.find(_OZONE):
+            broker.add_source(_OZONE, "omi", grid.parent)
+            broker.jobs.workflows.deploy("ozone", public=True)
         announce("harvest")
         if harvest_all(broker):
             raise BrokerError("the demo's harvest failed")
@@ -87,6 +96,10 @@ def demo(port: int | None, keep_serving: bool) -> None:
         output = broker.home / "discharge.nc"
         announce("get", "--search", "débit", "--every", "1D", "--output", str(output))
         report(broker.download(output, search="débit", every="1D"))
+        announce("workflow", "run", "ozone", f"date={DAY}", "--output", str(broker.home / "ozone"))
+        job = awaited(broker, broker.gate().desk.submit("ozone", {"date": str(DAY)}), quietly=True)
+        if deliver(broker, job, str(broker.home / "ozone")):
+            raise BrokerError("the demo's workflow failed")
         click.echo(f"\nTo go on in another terminal: hydrobroker --home {shlex.quote(str(broker.home))} search rain")
         if keep_serving:
             _serve(broker, listener)

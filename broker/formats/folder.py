@@ -23,15 +23,15 @@ SETTLING = 60  # seconds without a change, after which a last line is taken to b
 _TEMPORARY = re.compile(r"(?i)^[.~]|(~|\.(tmp|temp|part|partial|filepart|crdownload|download|bak|swp|lock))$")
 
 
-def folder_files(folder: Path, also: Callable[[bytes], bool] = lambda head: False) -> list[str]:
-    """The files below a folder that could hold data, or whose start `also` accepts.
+def folder_files(folder: Path, also: Callable[[bytes], bool] | None = lambda head: False) -> list[str]:
+    """The files below a folder that could hold data, or whose start `also` accepts; with None, all of them.
 
     They are named from the folder, oldest first. Hidden and temporary ones are left out.
     """
     suffixes = tuple(suffix for each in readers() for suffix in each.suffixes)
 
     def recognised(path: Path) -> bool:
-        return also(head := head_of(path)) or any(each.recognises(head) for each in readers())
+        return not also or also(head := head_of(path)) or any(each.recognises(head) for each in readers())
 
     def walk(below: str) -> Iterator[tuple[float, str]]:
         for entry in list(os.scandir(folder / below)):

@@ -12,6 +12,8 @@ from broker.model.job import Failure
 ADDRESSING = "http://www.w3.org/2005/08/addressing"
 SOAP_11 = "http://schemas.xmlsoap.org/soap/envelope/"
 SOAP_12 = "http://www.w3.org/2003/05/soap-envelope"
+PLAIN = "plain"  # in place of a version: XML with no envelope
+ONCE = "Idempotency-Key"  # the HTTP header that does what a MessageID does
 MEDIA_TYPES = {SOAP_11: "text/xml; charset=utf-8", SOAP_12: "application/soap+xml; charset=utf-8"}
 
 
@@ -66,15 +68,27 @@ _HEADERS = ("To", "Action", "MessageID", "ReplyTo", "RelatesTo")
 
 
 def addressed(body: str, addressing: Addressing, version: str = SOAP_11) -> bytes:
+    if version == PLAIN:
+        return xml_bytes(body)
     texts = {name: escape(text) for name, text in zip(_HEADERS, addressing, strict=True) if text}
     texts |= {"ReplyTo": f"<wsa:Address>{texts['ReplyTo']}</wsa:Address>"} if "ReplyTo" in texts else {}
     headers = "".join(f'<wsa:{name} xmlns:wsa="{ADDRESSING}">{text}</wsa:{name}>' for name, text in texts.items())
     return xml_bytes(f'<?xml version="1.0" encoding="utf-8"?>{wrapped(body, version, headers)}')
 
 
+def http_headers(version: str, action: str, message_id: str) -> dict[str, str]:
+    if version == PLAIN:
+        return {"Content-Type": "application/xml", ONCE: message_id}
+    media_type = MEDIA_TYPES[version] + f'; action="{action}"' * (version == SOAP_12)
+    return {"Content-Type": media_type, "SOAPAction": f'"{action}"'}
+
+
 def read_letter(document: bytes) -> Letter:
+    return letter_of(tree.parse(document))
+
+
+def letter_of(root: tree.Element) -> Letter:
     """Any version of WS-Addressing is understood."""
-    root = tree.parse(document)
     if tree.name(root) != "Envelope" or (version := tree.namespace(root)) not in MEDIA_TYPES:
         return Letter("", Addressing(), [root])
     found = {}

@@ -63,7 +63,7 @@ class Interfaces:
             if each.get(kind)
         }
         bindings = {
-            name: each for name, each in self._named("binding") if each.find("{*}binding[@transport]") is not None
+            name: each for name, each in self._named("binding") if each.xpath("*[@transport or @verb = 'POST']")
         }
         chosen = {qualified(each, "type"): each for each in reversed(bindings.values())}
         self.operations = {
@@ -174,5 +174,5 @@ def _operation(port_type: str, element: Element, binding: Element | None) -> Ope
     return plain._replace(
         action=facts.get("soapAction", ""),
         wrapper=facts.get("namespace") or namespace if facts.get("style") == "rpc" else None,
-        version=soap.SOAP_12 if "soap12" in general.tag else soap.SOAP_11,
+        version=soap.PLAIN if general.get("verb") else soap.SOAP_12 if "soap12" in general.tag else soap.SOAP_11,
     )

@@ -120,6 +120,7 @@ EVERYTHING: Query = And()
 NOTHING: Query = Or()
 PLACED = InBox(Box(-180, -90, 180, 90))
 SERIES = Is(Field.KIND, (Kind.SERIES,))
+GRIDS = Is(Field.KIND, (Kind.GRID,))
 
 
 def having(field: Field) -> Query:

@@ -26,3 +26,4 @@ class Recipient(Struct, frozen=True):
     name: str = ""
     addresses: tuple[str, ...] = ()
     members: tuple[str, ...] = ()  # of a group
+    instance: str = ""  # if it is only that instance's own address, with which it ends

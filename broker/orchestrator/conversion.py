@@ -41,7 +41,7 @@ def read(
     """A file or a folder as the dataset that converting it to NetCDF would give."""
     from broker.formats.netcdf.cf import to_dataset
 
-    bundle = _load(Path(path), parse_options(ReadOptions, settings), unit)
+    bundle = load(Path(path), parse_options(ReadOptions, settings), unit)
     return whole(to_dataset(bundle, orthogonal=False), bundle.problems, allow_partial)
 
 
@@ -61,7 +61,7 @@ def convert(
     else:
         name = format_for(target, format)
         _refuse_overwriting(source, target)
-        written = write(_load(source, options, unit, target), name, target)
+        written = write(load(source, options, unit, target), name, target)
     return whole(written, written.problems, allow_partial)
 
 
@@ -100,7 +100,7 @@ def _read(path: Path, options: ReadOptions) -> Bundle:
     return replace(bundle, series=[augmented(series, options) for series in bundle.series])
 
 
-def _load(path: Path, options: ReadOptions, unit: str | None, output: Path | None = None) -> Bundle:
+def load(path: Path, options: ReadOptions, unit: str | None, output: Path | None = None) -> Bundle:
     check_overrides(options)
     unit = None if unit in (None, ORIGINAL) else known_unit(unit or "")
     bundle = _join_folder(path, options, output) if path.is_dir() else _read(path, options)
@@ -146,7 +146,7 @@ def _file_by_file(source: Path, folder: Path, format: str, options: ReadOptions,
         try:
             if target.resolve() in inputs:
                 raise UsageError(f"{target} is an input; write somewhere else")
-            bundle = _load(path, options, unit)
+            bundle = load(path, options, unit)
             passed_over += (Problem(str(name), each.reason) for each in bundle.passed_over)
             if bundle.passed_over and not bundle.series:
                 continue

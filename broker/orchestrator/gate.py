@@ -1,5 +1,6 @@
 """The one gate. Every record and every value leaves the broker through it, narrowed to a caller and a view."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ from broker.model.query import (
     rewrite,
 )
 from broker.model.record import Kind, Record
+from broker.model.sensor import PUSHED, Sensor
 from broker.model.source import Source
 from broker.model.time import Period
 from broker.ontology.concepts import Ontology
@@ -152,6 +154,17 @@ class Gate:
         """Those that could answer the query."""
         narrowed = all_of(self._view, self._resolve(query))
         return [source for id, source in self._sources.items() if admits(narrowed, id) is not False]
+
+    def sensors(self, procedure: str = "") -> list[tuple[Sensor, list[Record]]]:
+        """Those that were inserted, with their records. A view has only those that have a record in it."""
+        if not (ids := tuple(each.id for each in self._sources.values() if each.type == PUSHED)):
+            return []
+        stored, records = self._state.sensors, defaultdict(list)
+        found = [stored.find(f"{id} {procedure}") for id in ids] if procedure else list(stored.all().values())
+        for each in self.records(all_of(Is(Field.SOURCE, ids), *[Is(Field.RELATION, (procedure,))] * bool(procedure))):
+            records[each.source, each.method].append(each)
+        pairs = [(each, records[each.source, each.procedure]) for each in found if each and each.source in ids]
+        return [each for each in pairs if each[1] or not self._view_name]
 
     def live_sources(self, query: Query = EVERYTHING) -> list[Source]:
         if not (self._asks_live and any(source.live for source in self._sources.values())):

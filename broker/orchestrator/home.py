@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import BrokerError, NotFound, Problem, Unauthorised, UsageError
+from broker.model.errors import BrokerError, NotFound, Problem, Unauthorised, UsageError, summarise
 from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
@@ -32,6 +32,7 @@ from broker.registry.views import View, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
 
 if TYPE_CHECKING:
+    from broker.accessors.base import Accessor
     from broker.accessors.transport import Connection
     from broker.orchestrator.check import Check
     from broker.orchestrator.jobs.engine import Jobs
@@ -46,8 +47,8 @@ class Home:
             self.state = State(self.home / "state.sqlite")
             self.catalogue = EmbeddedCatalogue(self.home / "catalogue.sqlite")
             self.cache = Cache(self.home / "cache.sqlite", self.settings.cache_mb << 20)
-        self._providers = Providers(self.settings, self.cache)
-        self.watch = Watch(self._watched, self._outdated, self.harvest)
+        self._providers = Providers(self.settings, self.cache, self.state.pushed, self.home / "pushed")
+        self.watch = Watch(self._watched, self.outdated, self.harvest)
 
     def close(self) -> None:
         self._providers.close()
@@ -75,6 +76,9 @@ class Home:
         """To those hosts and, if `listed`, to allowed_hosts."""
         return self._providers.connection(hosts, listed)
 
+    def accessor(self, source_id: str) -> "Accessor[Any]":
+        return self._providers.of(self.state.sources.get(source_id)).accessor
+
     # The ontology
 
     @property
@@ -93,7 +97,7 @@ class Home:
         """Match every record anew, without a harvest. It waits for a running one, which has the old ontology."""
         changed = 0
         for id in self.state.sources.all():
-            with self._harvesting(id, wait=True):
+            with self.harvesting(id, wait=True):
                 changed += self._rematch(source) if (source := self.state.sources.find(id)) else 0
         return changed
 
@@ -115,7 +119,7 @@ class Home:
         texts = {key: str(value) for key, value in settings.items()}
         check_overrides(self._options(type, texts), self.ontology)
         source = Source(check_name(id, "source"), type, accessor.locate(str(url)), texts, private)
-        with self._harvesting(id):
+        with self.harvesting(id):
             if id.lower() in map(str.lower, self.state.sources.all()):
                 raise UsageError(f"there is already a source {id!r}")
             # A namesake may have left records, if its removal was interrupted, and withdrawals.
@@ -148,7 +152,7 @@ class Home:
     def check_source(self, id: str) -> "Check":
         from broker.orchestrator.check import check_source
 
-        return check_source(self._providers.of(self.state.sources.get(id)).accessor, self.ontology)
+        return check_source(self.accessor(id), self.ontology)
 
     def change_source(self, id: str, settings: Mapping[str, Any]) -> Source:
         """An empty value takes a setting away."""
@@ -157,7 +161,7 @@ class Home:
         options = self._options(source.type, texts)
         if "concept" in settings:
             check_overrides(options, self.ontology)
-        with self._harvesting(id):
+        with self.harvesting(id):
             # Records that the provider has not changed need the new settings too, so the next harvest is whole.
             changed = replace(source, settings=texts, bookmark=None)
             if changed.live:
@@ -177,7 +181,9 @@ class Home:
 
     def remove_source(self, id: str) -> None:
         source = self.state.sources.get(id)
-        with self._harvesting(id):
+        with self.harvesting(id):
+            if sensors := [each.procedure for each in self.state.sensors.all().values() if each.source == id]:
+                raise UsageError(f"nobody else has the values of {id}; first delete its sensors: {summarise(sensors)}")
             self._change_tokens(lambda caller: replace(caller, sources=caller.sources - {id}))
             self.state.sources.remove(id)
             self.state.harvests.remove(id)
@@ -201,20 +207,26 @@ class Home:
             elif absent := draft.absent():
                 draft.publish(withdraw=absent)
 
-    def _harvesting(self, source_id: str, *, wait: bool = False) -> AbstractContextManager[object]:
+    def harvesting(self, source_id: str, *, wait: bool = False) -> AbstractContextManager[object]:
         try:
             return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=-1 if wait else 0)
         except Timeout:
             raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
 
     def harvest(
-        self, id: str, *, allow_removals: bool = False, full: bool = False, progress: Callable[[int], object] = int
+        self,
+        id: str,
+        *,
+        allow_removals: bool = False,
+        full: bool = False,
+        wait: bool = False,
+        progress: Callable[[int], object] = int,
     ) -> HarvestReport:
         """With `full`, a source that could list only its changes is listed whole. `progress` is told the count."""
         from broker.orchestrator.harvest import Harvest
 
         self.state.sources.get(id)
-        with self._harvesting(id):
+        with self.harvesting(id, wait=wait):
             if (source := self.state.sources.get(id)).live:
                 raise UsageError(f"the source {id} is asked live, so there is nothing to harvest")
             harvest = Harvest(
@@ -230,7 +242,7 @@ class Home:
     def _watched(self) -> list[Source]:
         return [each for each in self.state.sources.all().values() if each.bookmark and "://" not in each.url]
 
-    def _outdated(self, source: Source) -> bool:
+    def outdated(self, source: Source) -> bool:
         return source.bookmark is not None and self._providers.of(source).accessor.outdated(source.bookmark)
 
     # Views
@@ -298,7 +310,9 @@ class Home:
         """Who holds a token. WHOS's tokens pass as no token, so that its users change only the host."""
         if not secret or secret.startswith("whos-"):
             return ANYONE
-        if not (caller := self.state.tokens.find(hashed(secret))):
+        if not (
+            caller := self.jobs.bearer(secret) if secret.startswith("job-") else self.state.tokens.find(hashed(secret))
+        ):
             raise Unauthorised("the token is unknown or revoked")
         return caller
 

@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from broker import plugins
 from broker.model.options import parse_options
+from broker.model.sensor import PUSHED
 from broker.model.source import Source
 from broker.registry.cache import Cache
+from broker.registry.pushed import PushedStore
 from broker.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,8 +27,8 @@ class Provider(NamedTuple):
 
 
 class Providers:
-    def __init__(self, settings: Settings, cache: Cache) -> None:
-        self._settings, self.cache = settings, cache
+    def __init__(self, settings: Settings, cache: Cache, pushed: PushedStore, grids: Path) -> None:
+        self._settings, self.cache, self._pushed = settings, cache, {"store": pushed, "folder": grids}
         self._supply: "Supply | None" = None
         self._lock = threading.Lock()
         self._transport: "Transport | None" = None
@@ -54,6 +57,7 @@ class Providers:
                     source.url,
                     options,
                     Connection(self._transport, source.url, options.concurrency, options.rate, options.hosts),
+                    **(self._pushed if source.type == PUSHED else {}),
                 )
                 # The connection keeps to the limit. The spare threads let the next replies come while some are read.
                 self._known[source.id] = definition, Provider(accessor, ThreadPoolExecutor(options.concurrency + 2))

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from broker.model.time import Period, naive_utc
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.wanted import ORIGINAL, Wanted
 from broker.profilers.base import Response
+
+if TYPE_CHECKING:
+    import xarray
 
 MAX_SERIES = 100  # with values, in one reply
 EARLIEST = datetime(1800, 1, 1)  # where a protocol demands a start, and none is known
@@ -47,6 +51,20 @@ def outermost(gate: Gate, records: Sequence[Record], *, latest: bool, unit: str 
             each.take(np.flatnonzero(~np.isnan(each.value))[slice(-1, None) if latest else slice(1)]) for each in series
         )
     return found
+
+
+def nearest_grid(gate: Gate, record: Record, moment: datetime) -> "xarray.Dataset":
+    """With the one time that is nearest, or with none. A long record is read whole only if nothing is near."""
+    from broker.formats.netcdf.grid import moments
+
+    start, end = span(record)
+    centre = min(max(naive_utc(moment), start), naive_utc(record.end or end))
+    for days in (1, 16, None):
+        around = Period(centre - timedelta(days), centre + timedelta(days)) if days else Period()
+        axis, times = moments(grid := gate.fetch_grid(record.id, Wanted(around, ORIGINAL)), record.variable.code)
+        if len(times):
+            break
+    return grid.isel({axis: np.argsort(abs(times - np.datetime64(naive_utc(moment), "us")), kind="stable")[:1]})
 
 
 def span(record: Record) -> tuple[datetime, datetime]:

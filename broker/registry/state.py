@@ -10,22 +10,35 @@ import msgspec
 import sqlalchemy as sa
 
 from broker.model.errors import BrokerError, NotFound, UsageError
+from broker.model.sensor import Sensor
 from broker.model.source import HarvestReport, Source
 from broker.model.workflow import Definition, Deployment, Recipient
+from broker.registry import pushed
 from broker.registry.ledger import Ledger
 from broker.registry.tokens import Caller
 from broker.registry.views import View
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _METADATA = sa.MetaData()
 _VERSION = sa.Table("format", _METADATA, sa.Column("version", sa.Integer, nullable=False))
 _TABLES = {
     name: sa.Table(
         f"{name}s", _METADATA, sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
-    for name in ("source", "view", "token", "harvest", "removal", "fact", "workflow", "definition", "recipient")
+    for name in (
+        "source",
+        "view",
+        "token",
+        "harvest",
+        "removal",
+        "fact",
+        "workflow",
+        "definition",
+        "recipient",
+        "sensor",
+    )
 }
 
 
@@ -92,17 +105,22 @@ class State:
         self.deployments = Store(self.engine, "workflow", Deployment)
         self.definitions = Store(self.engine, "definition", Definition)
         self.recipients = Store(self.engine, "recipient", Recipient)
+        self.sensors = Store(self.engine, "sensor", Sensor)  # by their sources and procedures
+        self.pushed = pushed.PushedStore(self.engine)
         self.ledger = Ledger(self.engine)
         facts = Store(self.engine, "fact", str)
-        if not (identity := facts.find("identity")):
-            facts.put("identity", identity := secrets.token_hex(8))
-        self.identity = identity  # by which it knows a search that has come back to it
+        for name, size in (("identity", 8), ("key", 32)):
+            if not facts.find(name):
+                facts.put(name, secrets.token_hex(size))
+        self.identity = facts.get("identity")  # by which it knows a search that has come back to it
+        self.key = facts.get("key").encode()  # which signs what only this broker can have made
 
     @staticmethod
     def _version(connection: sa.Connection) -> int:
         if not sa.inspect(connection).has_table("format") or not connection.scalar(_VERSION.select()):
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             _METADATA.create_all(connection)
+            pushed.TABLES.create_all(connection)
             Ledger.create(connection)
             connection.execute(_VERSION.insert().values(version=FORMAT_VERSION))
         return int(connection.scalar(_VERSION.select()))

@@ -23,6 +23,7 @@ class Caller(Struct, frozen=True):
     views: frozenset[str] = frozenset()
     sources: frozenset[str] = frozenset()
     created: datetime | None = None
+    job_hosts: tuple[str, ...] | None = None  # if it is a job that calls for its owner: those that its workflow names
 
     @property
     def key(self) -> str:

@@ -196,7 +196,7 @@ def test_levels_in_two_altitude_systems_are_two_series(broker, service):
     assert sorted(counts) == [1, 24]
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize("name", [name for name, each in presets().items() if each.type != "omi"])  # it has grids
 def test_a_preset_gives_records_with_their_terms(broker, name, monkeypatch):
     preset = presets()[name]
     monkeypatch.setenv(preset.settings.get("token_env", "UNUSED"), KEY)

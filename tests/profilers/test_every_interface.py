@@ -98,9 +98,10 @@ def subset_table(reply):
 
 
 def cf(dataset):
-    (name,) = (each for each in dataset.variables if f"{each}_flags" in dataset.variables)
-    flags = json.loads(dataset[f"{name}_flags"].attrs["provider_flags"])
-    columns = (dataset[each].values.ravel() for each in ("time", name, f"{name}_flags"))
+    (name,) = (each for each in dataset.variables if f"{each}_quality" in dataset.variables)
+    codes = dataset.get(f"{name}_flags", xr.zeros_like(dataset[name]))
+    flags = json.loads(codes.attrs.get("provider_flags", '[""]'))
+    columns = (each.values.ravel() for each in (dataset["time"], dataset[name], codes))
     return dataset[name].attrs["units"], [
         (f"{time.astype('M8[s]')}Z", value, flags[int(flag)].split())
         for time, value, flag in zip(*columns, strict=True)
@@ -219,6 +220,7 @@ PROBES = {
             "DescribeSensor&procedure=procedure-{variable}&procedureDescriptionFormat=http://www.opengis.net/sensorml/2.0",
         )
     ],
+    "sps": ["?request=GetCapabilities"],
     "terms-api": ["/terms?type=observed_property"],
     "thredds": [
         *("/catalog.xml", "/catalog.html", "/catalog/north/catalog.xml", "/fileServer/{id}.nc", "/ncss/{id}.nc"),

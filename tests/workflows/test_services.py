@@ -22,7 +22,10 @@ def test_owslib_executes_and_monitors(engine, tmp_path):
         public=True,
     )
     service = WebProcessingService(f"{engine.url}/wps")
-    assert {each.identifier for each in service.processes} == {"convert", "extract", "later", "resample", "search"}
+    assert {each.identifier for each in service.processes} == {
+        *"convert extract later resample search".split(),
+        *"geotiff kmz netcdf ozone-hole ozone-products polar-map subset".split(),
+    }
     assert [(each.identifier, each.minOccurs) for each in service.describeprocess("resample").dataInputs][:2] == [
         ("every", 1),
         ("ids", 0),

@@ -50,7 +50,7 @@ def check_steps(program: "Program", process: Callable[[str], "Process"]) -> None
         each for each in program.nodes if each.kind in (*EXPRESSIONS, "from") and each.kind != "joinCondition"
     ):
         for variable, part in node.expression.variables.values():
-            if variable in given and part not in given[variable]:
+            if variable in given and part not in ("", *given[variable]):
                 reason = f"{variable['name']} has no output {part!r}; it has {', '.join(given[variable]) or 'none'}"
                 raise UsageError(f"{program.main}: {node.invalid(reason)}")
 

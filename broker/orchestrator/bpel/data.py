@@ -14,7 +14,7 @@ from broker.model.job import Texts
 from broker.orchestrator.bpel.checks import OUTPUTS
 from broker.orchestrator.bpel.correlation import selected, single
 from broker.orchestrator.bpel.expressions import number_of, text_of
-from broker.orchestrator.bpel.nodes import Node
+from broker.orchestrator.bpel.nodes import Node, add_values
 from broker.orchestrator.bpel.state import Fault, Frame, Halt
 
 if TYPE_CHECKING:
@@ -88,6 +88,9 @@ class Data:
 
     def bound(self, variable: Node, part: str, holder: Element) -> Any:
         """As XPath has it: a simple value as such, and any other as its element."""
+        if variable.type == OUTPUTS and not part:
+            texts = {name: text_of(self.element(variable, name)) for name in self.get(variable)}
+            return add_values(etree.SubElement(holder, "outputs"), texts)
         element, builtin = self.element(variable, part), self._interfaces.schemas.builtin(
             self._part(variable, part).type
         )
@@ -129,6 +132,9 @@ class Data:
         for each in node.all("fromParts", "fromPart"):
             self.assign(each.named("variable", each["toVariable"]), [etree.fromstring(parts[each["part"]])])
 
+    def addresses(self, link: Node) -> list[str]:
+        return self._run.addresses(self, link)
+
     def failure(self) -> str:
         """The reason of the fault that is being handled."""
         return next((each.failure.reason for each in self._run.ancestors(self._frame) if each.failure), "")
@@ -161,7 +167,8 @@ class Data:
         addresses = [self._run.callback] if role == "myRole" else self._run.addresses(self, link)
         if not addresses:
             raise Fault("uninitializedPartnerRole", f"{link['name']} has no address")
-        address = f"<Address>{escape(addresses[0])}</Address>"
+        own = f"{self._run.callback.rpartition('/workflows/')[0]}/" * ("://" not in addresses[0])
+        address = f"<Address>{escape(own + addresses[0])}</Address>"
         inner = f'<EndpointReference xmlns="{soap.ADDRESSING}">{address}</EndpointReference>'
         return etree.fromstring(f'<service-ref xmlns="{_SERVICE_REF}">{inner}</service-ref>')
 

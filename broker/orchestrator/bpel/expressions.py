@@ -198,6 +198,13 @@ def _items(value: Any) -> list[str]:
     return comma_separated(text_of(value))
 
 
+def _addresses(_: Any, name: Any) -> str:
+    data, node, _ = _current.get()
+    if not (link := node.find("partnerLink", text_of(name))):
+        raise Fault("subLanguageExecutionFault", f"there is no partnerLink {text_of(name)[:60]}")
+    return ",".join(data.addresses(link))
+
+
 def _day(_: Any, days: Any = 0.0) -> str:
     try:
         return str(datetime.now(UTC).date() + timedelta(number_of(days)))
@@ -211,5 +218,6 @@ _EXTENSIONS: dict[tuple[str | None, str], Callable[..., Any]] = {
     (OWN, "length"): lambda _, value: float(len(_items(value))),
     (OWN, "item"): lambda _, value, place: "".join(_items(value)[int(place) - 1 :][:1]),
     (OWN, "today"): _day,
+    (OWN, "addresses"): _addresses,
     (OWN, "failure"): lambda _: _current.get()[0].failure(),
 }

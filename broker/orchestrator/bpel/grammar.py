@@ -78,7 +78,7 @@ _RULES = {
     "input": ("name!", ""),
 }
 EXPRESSIONS = """for until repeatEvery condition joinCondition transitionCondition startCounterValue finalCounterValue
-    branches query input""".split()
+    branches query input log""".split()
 _CHOICES = {
     "initiate": "yes join no",
     "pattern": "request response request-response",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from broker.formats import tree
 from broker.formats.tree import Element
 from broker.model.errors import FormatError, UsageError
-from broker.model.job import OWN
+from broker.model.job import OWN, Texts
 
 if TYPE_CHECKING:
     from broker.orchestrator.bpel.expressions import Expression
@@ -15,12 +15,24 @@ if TYPE_CHECKING:
 
 BPEL = "http://docs.oasis-open.org/wsbpel/2.0/process/executable"
 ACTIVITIES = frozenset(
-    """assign compensate compensateScope empty exit flow forEach if invoke pick receive repeatUntil reply rethrow scope
-    sequence step throw validate wait while""".split()
+    """assign compensate compensateScope empty exit flow forEach if invoke log pick receive repeatUntil reply rethrow
+    scope sequence step throw validate wait while""".split()
 )
 INBOUND = ("receive", "onMessage", "onEvent")
 HANDLERS = ("catch", "catchAll", "compensationHandler", "terminationHandler")
 DECLARATIONS = ("variable", "partnerLink", "correlationSet", "messageExchange", "link")
+
+
+def add_values(holder: Element, texts: Texts) -> Element:
+    """Inputs and outputs that no schema names."""
+    for name, text in texts.items():
+        holder.append(value := holder.makeelement(f"{{{OWN}}}value", name=name))
+        value.text = text
+    return holder
+
+
+def values_in(holder: Element) -> Texts:
+    return {each.get("name", ""): each.text or "" for each in holder.iter(f"{{{OWN}}}value")}
 
 
 class Invalid(UsageError):

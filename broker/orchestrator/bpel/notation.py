@@ -62,6 +62,12 @@ def _name(node: yaml.Node, text: str) -> str:
     return text
 
 
+def _type(node: yaml.Node, choices: tuple[str, ...]) -> str:
+    if _text(node) not in choices:
+        raise _invalid(node, f"the type is one of {', '.join(choices)}")
+    return _text(node)
+
+
 def _quoted(text: str) -> str:
     return ', "\'", '.join(f"'{each}'" for each in text.split("'"))
 
@@ -77,7 +83,14 @@ class _Compiler:
         self._root, self._made = root, 0
         self._top = _mapping(root, "name title schedule inputs steps outputs", "name steps")
         self.name = _name(self._top["name"], _text(self._top["name"]))
-        self._inputs, self._outputs = (_mapping(self._top.get(each)) for each in ("inputs", "outputs"))
+        self._inputs, outputs = (_mapping(self._top.get(each)) for each in ("inputs", "outputs"))
+        typed = {
+            name: _mapping(each, "value type", "value type")
+            for name, each in outputs.items()
+            if isinstance(each, yaml.MappingNode)
+        }
+        self._outputs = outputs | {name: each["value"] for name, each in typed.items()}
+        self._output_types = {name: _type(each["type"], (*_TYPES, "file")) for name, each in typed.items()}
         self._spaces = {None: BPEL, "hb": OWN, "w": f"{OWN}:{self.name}", "xs": XSD}
         self._known = {each["name"]: _input(each["name"], each.get("default", "")) for each in self._parameters()}
         self._steps: list[str] = []
@@ -253,8 +266,8 @@ class _Compiler:
         for name, node in self._inputs.items():
             keys = {"title": node} if isinstance(node, yaml.ScalarNode) else _mapping(node, "title type default")
             facts = {"name": _name(node, name), "type": "string"} | {key: _text(value) for key, value in keys.items()}
-            if facts["type"] not in _TYPES:
-                raise _invalid(node, f"an input's type is one of {', '.join(_TYPES)}")
+            if "type" in keys:
+                _type(keys["type"], _TYPES)
             yield facts
 
     def _demands(self) -> Iterator[Element]:
@@ -270,7 +283,9 @@ class _Compiler:
             for name, each in self._outputs.items()
         }
         return xml_bytes(
-            macros(__package__).interface(self.name, self._spaces["w"], OWN, list(self._parameters()), files)
+            macros(__package__).interface(
+                self.name, self._spaces["w"], OWN, list(self._parameters()), files | self._output_types
+            )
         )
 
 

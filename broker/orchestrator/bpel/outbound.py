@@ -4,6 +4,8 @@ import time
 from uuid import uuid4
 from xml.sax.saxutils import escape
 
+from lxml import etree
+
 from broker.formats import soap, tree
 from broker.formats.render import xml_bytes
 from broker.formats.wsdl import Operation
@@ -12,6 +14,7 @@ from broker.model.job import OWN, Failure, Message
 from broker.model.time import parse_duration
 from broker.orchestrator.bpel.expressions import text_of
 from broker.orchestrator.bpel.inbound import correlate
+from broker.orchestrator.bpel.nodes import values_in
 from broker.orchestrator.bpel.run import Handler, Run
 from broker.orchestrator.bpel.state import Fault, Frame
 
@@ -66,7 +69,10 @@ def _failure(run: Run, operation: Operation, code: str, reason: str, details: li
 
 def _step(run: Run, frame: Frame) -> None:
     node, data = run.node(frame), run.data(frame)
-    inputs = {each["name"]: _input(each.expression.value(data)) for each in node.all("input")}
+    values = {each["name"]: each.expression.value(data) for each in node.all("input")}
+    spread = [each for each in values.pop("*", None) or () if etree.iselement(each)]
+    inputs = {name: text for each in spread for name, text in values_in(each).items() if "." in name}
+    inputs |= {name: _input(value) for name, value in values.items()}
     frame.step = run.world.start(node, node["process"], inputs)
     frame.due = time.time() + parse_duration(node["timeout"]).longest if node["timeout"] else None
 

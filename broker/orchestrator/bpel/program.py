@@ -14,7 +14,7 @@ from broker.model.job import OWN, Parameter, Texts
 from broker.model.workflow import Definition
 from broker.orchestrator.bpel.checks import check
 from broker.orchestrator.bpel.grammar import check_form, write_out
-from broker.orchestrator.bpel.nodes import BPEL, INBOUND, Invalid, Node
+from broker.orchestrator.bpel.nodes import BPEL, INBOUND, Invalid, Node, add_values, values_in
 
 
 class Program:
@@ -34,6 +34,7 @@ class Program:
         except (UsageError, FormatError) as error:
             raise UsageError(f"{self.main}: {error}") from error
         self.name, self.schedule = self.root["name"], self.root[f"{{{OWN}}}schedule"]
+        self.open_ended = self.root.says(f"{{{OWN}}}openEnded")
         self.title = tree.own_text(root.find(f"{{{BPEL}}}documentation")) or self.name
 
     def _root(self) -> Element:
@@ -134,12 +135,14 @@ class Program:
         for part, tag, each in self._fields(message):
             if each.name in inputs:
                 (etree.SubElement(roots[part], tag) if tag else roots[part]).text = inputs[each.name]
-        return {name: tree.written(each) for name, each in roots.items()}
+        further = {name: text for name, text in inputs.items() if "." in name and self.open_ended}
+        return {name: tree.written(add_values(each, further)) for name, each in roots.items()}
 
     def fields_of(self, message: str, parts: Texts) -> Texts:
         roots = {name: tree.parse(each.encode()) for name, each in parts.items()}
         found = {each.name: roots[part].find(tag) if tag else roots[part] for part, tag, each in self._fields(message)}
-        return {
+        further = {name: text for each in roots.values() if self.open_ended for name, text in values_in(each).items()}
+        return further | {
             name: tree.written(each) if len(each) else each.text or ""
             for name, each in found.items()
             if each is not None

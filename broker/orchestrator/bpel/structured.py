@@ -1,6 +1,7 @@
 """Activities that order others, and the basic ones that need no partner."""
 
-from broker.model.job import Failure
+from broker.model.job import OWN, Failure
+from broker.orchestrator.bpel.expressions import text_of
 from broker.orchestrator.bpel.nodes import Node
 from broker.orchestrator.bpel.run import Handler, Run
 from broker.orchestrator.bpel.state import Fault, Frame, Halt
@@ -105,7 +106,14 @@ def _throw(run: Run, frame: Frame) -> None:
         raise Fault(name, reason)
     variable = node.named("variable", node["faultVariable"])
     parts = data.message(variable) if variable["messageType"] else {"": data.xml(variable)}
+    if name == f"{{{OWN}}}stepFailed" and variable["type"]:
+        reason = text_of(data.element(variable))
     raise Fault(Failure(name, reason, parts, variable.type))
+
+
+def _log(run: Run, frame: Frame) -> None:
+    run.world.log(text_of(run.node(frame).expression.value(run.data(frame))))
+    run.finish(frame)
 
 
 def _exit(run: Run, frame: Frame) -> None:
@@ -131,6 +139,7 @@ HANDLERS = {
     "assign": Handler(_assign),
     "validate": Handler(_validate),
     "throw": Handler(_throw),
+    "log": Handler(_log),
     "exit": Handler(_exit),
     "wait": Handler(_wait, resume=Run.finish),
     "empty": Handler(Run.finish),

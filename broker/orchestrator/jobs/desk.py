@@ -5,18 +5,22 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from broker import plugins
-from broker.formats.base import save
-from broker.model.errors import BadParameter, BrokerError, NotFound, Unauthorised
+from broker.formats.base import chunks_of, save
+from broker.model.errors import BadParameter, BrokerError, NotFound, ProviderError, Unauthorised, UsageError
 from broker.model.job import Job, Status, Texts
 from broker.orchestrator.jobs.engine import Jobs
 from broker.orchestrator.jobs.process import Process
 from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role
 
 if TYPE_CHECKING:
+    from broker.formats.soap import Addressing
     from broker.orchestrator.jobs.mail import Counter
     from broker.orchestrator.jobs.recipients import Recipients
+    from broker.orchestrator.publisher import Publisher
+    from broker.orchestrator.staging import Staging
 
 UPLOAD = "upload:"  # stands for an input that is kept in the job's folder
 
@@ -30,6 +34,16 @@ class Desk:
         from broker.orchestrator.jobs.recipients import Recipients
 
         return Recipients(self._jobs, self._caller)
+
+    def publisher(self) -> "Publisher":
+        from broker.orchestrator.publisher import Publisher
+
+        return Publisher(self._jobs.home, self, self._caller)
+
+    def staging(self) -> "Staging":
+        from broker.orchestrator.staging import Staging
+
+        return Staging(self._jobs, self, self._caller)
 
     def counter(self, name: str, secret: str = "") -> "Counter":
         """Where a workflow takes messages. An instance's secret stands in for a token."""
@@ -62,8 +76,9 @@ class Desk:
         label: str = "",
         asked: Mapping[str, str] = {},
         on_behalf: bool = False,
+        once: str = "",
     ) -> Job:
-        """With `on_behalf`, it is the interface that chose the process, and not its caller."""
+        """With `on_behalf`, it is the interface that chose the process. Requests with the same `once` are one job."""
         process = self._jobs.process(name) if on_behalf else self.process(name)
         for each in notify.values():
             self.recipients.check(each)
@@ -77,13 +92,14 @@ class Desk:
         except UnicodeDecodeError:
             raise BadParameter("inputs", "an input that is no file must be text in UTF-8") from None
         facts = {"owner": self._caller.key, "view": self._view, "notify": dict(notify), "label": label[:200]}
-        job = self._jobs.prepared(name, texts, asked=dict(asked), **facts)
+        job = self._jobs.prepared(name, texts, asked=dict(asked), hosts=self._caller.job_hosts or (), **facts)
+        job.id = self._jobs.derived_id(name, self._caller.key, once) if once else job.id
         try:
             for key, content in uploads.items():
                 self._jobs.folder(job.id).mkdir(parents=True, exist_ok=True)
                 save([content], self._jobs.folder(job.id) / key)
             with self._jobs.changing() as books:
-                return self._jobs.add(books, job)
+                return (books.job(job.id) if once else None) or self._jobs.add(books, job)
         except BrokerError:
             shutil.rmtree(self._jobs.folder(job.id), ignore_errors=True)
             raise
@@ -100,7 +116,7 @@ class Desk:
         return job
 
     def jobs(self, limit: int, offset: int = 0, **facts: str) -> list[Job]:
-        if self._caller == ANYONE:
+        if self._caller.key == ANYONE.key:
             return []
         own = {} if self._caller.may(Role.ADMIN) else {"owner": self._caller.key}
         with self._jobs.ledger.reading() as books:
@@ -113,6 +129,23 @@ class Desk:
 
     def steer(self, id: str, status: Status) -> Job:
         return self._jobs.steer(self.job(id).id, status)
+
+    def revise(self, id: str, inputs: Texts) -> None:
+        """For a job that waits. A run that is under way no longer counts."""
+        with self._jobs.changing() as books:
+            if not (job := books.job(self.job(id).id)) or job.status.final:
+                raise UsageError("the task has already ended")
+            job.inputs, job.worker, job.due = inputs, "", 0
+            job.note("its inputs were changed")
+            books.save(job)
+
+    def send(self, body: str, addressing: "Addressing", version: str) -> None:
+        """A SOAP message, to an address that has been checked."""
+        call = {"body": body, "version": version, "one_way": "true"} | addressing._asdict()
+        hosts = self._caller.job_hosts or ()
+        job = self._jobs.prepared("soap", call, owner=self._caller.key, hosts=hosts, retries=[1, 10, 60, 600])
+        with self._jobs.changing() as books:
+            books.save(job, new=True)
 
     def dismiss(self, id: str) -> Job:
         """Cancel it or, if it has ended, remove it with its results."""
@@ -135,4 +168,21 @@ class Desk:
         """If the output is one of our files: its address below the broker's, its path and its media type."""
         if not (linked := self._jobs.linked(output)):
             return None
+        with self._jobs.ledger.reading() as books:
+            if not (books.job(linked[0]) or output.startswith(f"{self._jobs.base}/oapi/")):
+                return None  # another broker's
         return output[output.rindex("/oapi/") :], *self.file(*linked)
+
+    def obtain(self, link: str, target: Path, hosts: Sequence[str] = ()) -> bool:
+        """Copy one of our files, or one at an allowed host. It tells whether anyone could have had it."""
+        if own := self.file_at(link):
+            save(chunks_of(own[1]), target)
+            with self._jobs.ledger.reading() as books:
+                return bool((job := books.job(own[1].parent.name)) and job.shared)
+        if not (connection := self._jobs.home.connection([*hosts, *(self._caller.job_hosts or ())])).allows(link):
+            raise UsageError(f"{link[:200]} is at a host that is not in allowed_hosts")
+        with connection.request(link) as reply:
+            if reply.status >= 400:
+                raise ProviderError(f"{urlsplit(link).hostname} answered HTTP {reply.status}")
+            save(chunks_of(reply.path), target)
+        return False  # the host may be one that only the broker reaches

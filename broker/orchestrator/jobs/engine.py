@@ -1,5 +1,6 @@
 """The life of a job. A worker claims one and hands it to `run`, which is all that another kind of worker need do."""
 
+import hmac
 import logging
 import re
 import shutil
@@ -10,6 +11,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from broker import plugins
 from broker.model.errors import BrokerError, NotFound, Unauthorised, UsageError
@@ -54,6 +57,23 @@ class Jobs:
             if each.key == owner:
                 return each
         raise Unauthorised("the token that started the job has been revoked")
+
+    def derived_id(self, *facts: str) -> str:
+        """The same for the same facts, and still not to be guessed."""
+        return hmac.new(self.home.state.key, "\0".join(facts).encode(errors="replace"), "sha256").hexdigest()[:32]
+
+    def token(self, id: str) -> str:
+        """With which a job calls the broker's own services as its owner, while it runs."""
+        return f"job-{id}-{self.derived_id('token', id)}"
+
+    def bearer(self, token: str) -> Caller | None:
+        if not hmac.compare_digest(
+            token.encode(errors="replace"), self.token(id := token[4:36]).encode(errors="replace")
+        ):
+            return None
+        with self.ledger.reading() as books:
+            job = books.job(id)
+        return replace(self.caller(job.owner), job_hosts=job.hosts) if job and not job.status.final else None
 
     # Files
 
@@ -126,6 +146,8 @@ class Jobs:
         if job.parent and (parent := books.job(job.parent)) and not parent.status.final:
             failure = None if status is Status.SUCCEEDED else Failure(f"{{{OWN}}}stepFailed", message or status)
             self.wake(books, parent, Message(step=job.id, parts=job.outputs, failure=failure))
+        if job.process in plugins.names("steps") and (ended := self.process(job.process).ended):
+            ended(self, books, job)
         if told := job.notify.get(status):
             lines = [message, *(f"{name}: {text}" for name, text in job.outputs.items() if text)]
             letter = {"to": ",".join(told), "subject": f"{job.label or job.process} ({job.id}): {status}"}
@@ -191,6 +213,12 @@ class Jobs:
     def _commit(self, books: Books, job: Job, task: Task, outcome: Mapping[str, object] | Later | BrokerError) -> None:
         for line in task.lines:
             job.note(line)
+        above = job.parent if job.definition and task.lines else ""
+        while above and (parent := books.job(above)):  # a workflow's log has the steps of those that it runs
+            for line in task.lines:
+                parent.note(line)
+            books.save(parent)
+            above = parent.parent
         job.worker, job.interruptions, job.progress = "", 0, max(job.progress, task.job.progress)
         if isinstance(outcome, BrokerError) and job.retries and not isinstance(outcome, UsageError | Unauthorised):
             job.note(f"{outcome}; trying again in {job.retries[0]:g} s")

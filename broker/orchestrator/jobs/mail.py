@@ -1,6 +1,7 @@
 """Correlation: whichever way a message came, it reaches the instance that waits for it, once."""
 
 import collections
+import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -28,11 +29,17 @@ class Mail:
     def _expiry(self) -> float:
         return time.time() + self._jobs.home.settings.wait_hours * 3600
 
+    def instance_at(self, address: str) -> Job | None:
+        """The one whose own address it is, even if the broker has since moved to another port."""
+        if not (match := re.fullmatch(r"(?:\S*/)?workflows/([\w.-]+)/(\w+)", address)):
+            return None
+        with self._jobs.ledger.reading() as books:
+            job = self._instance(books, [key_of("secret", match[2])])
+        return job if job and job.process == match[1] else None
+
     def counter(self, name: str, secret: str, caller: Caller, view: str) -> "Counter":
         if secret:
-            with self._jobs.ledger.reading() as books:
-                job = self._instance(books, [key_of("secret", secret)])
-            if not job or job.process != name:
+            if not (job := self.instance_at(f"workflows/{name}/{secret}")):
                 raise NotFound("no instance waits at this address; it may have ended")
             return Counter(self._jobs, name, self._workflows.program(job.definition), caller, view, job.id)
         deployment = self._workflows.deployment(name)

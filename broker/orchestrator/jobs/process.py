@@ -44,10 +44,13 @@ class Process:
     open_ended: bool = False  # it has inputs and outputs beyond those listed
     retries: Sequence[float] = ()
     definition: str = ""  # of a workflow
+    ended: Callable[["Jobs", Books, Job], object] | None = None  # called as a job of it ends, in whatever way
 
     def check_names(self, given: Sequence[str]) -> None:
         names = [each.name for each in self.inputs]
-        if unknown := [name for name in given if name not in names and not (self.open_ended and "." in name)]:
+        if unknown := [
+            name for name in given if name not in names and not (self.open_ended and ("." in name or name == "*"))
+        ]:
             raise BadParameter(
                 unknown[0], f"{unknown[0][:60]!r} is not an input; there are {', '.join(names) or 'none'}"
             )

@@ -20,7 +20,6 @@ class Recipients:
 
     def check(self, names: Sequence[str], hosts: Sequence[str] = ()) -> list[str]:
         """The addresses that they stand for. A user's id cannot be guessed, so who knows it may write to it."""
-        self._require()
         found: dict[str, None] = {}
         pending, seen = list(names), set()
         while pending:
@@ -32,19 +31,35 @@ class Recipients:
             elif user := self._store.find(name):
                 pending += (*user.addresses, *user.members)
             elif name in names:
+                self._require()
                 raise UsageError(f"{name[:100]!r} is neither an e-mail address, an http address nor a registered user")
             if len(seen) > MAX_ADDRESSES:
                 raise UsageError(f"a notification reaches at most {MAX_ADDRESSES:,} addresses")
         return list(found)
 
-    def _require(self) -> None:
-        if not self._caller.may(Role.RUN):
+    def knows(self, id: str) -> bool:
+        return bool(self._store.find(id))
+
+    def allows(self, address: str, hosts: Sequence[str] = ()) -> bool:
+        return self._jobs.home.connection([*hosts, *(self._caller.job_hosts or ())]).allows(address)
+
+    def check_callback(self, address: str, *, reply: bool = False) -> None:
+        """A publisher may have a reply sent."""
+        if not is_url(address):
+            raise UsageError(f"{address[:200]!r} is not an http address")
+        self._reachable(address, (), Role.PUBLISH if self._caller.may(Role.PUBLISH) and reply else Role.RUN)
+
+    def _require(self, role: Role = Role.RUN) -> None:
+        if not self._caller.may(role):
             raise Unauthorised("e-mail and callbacks need a token with the run role")
 
-    def _reachable(self, address: str, hosts: Sequence[str]) -> str:
+    def _reachable(self, address: str, hosts: Sequence[str], role: Role = Role.RUN) -> str:
+        if self._jobs.workflows.mail.instance_at(address):  # its secret stands in for a token
+            return address
+        self._require(role)
         if is_url(address):
             own = address.startswith(f"{self._jobs.base}/workflows/")
-            if "," in address or not (own or self._jobs.home.connection(hosts).allows(address)):
+            if "," in address or not (own or self.allows(address, hosts)):
                 raise UsageError(f"{address[:200]} must be at a host in allowed_hosts, and have no comma")
         elif not _EMAIL.fullmatch(address):
             raise UsageError(f"{address[:100]!r} is not an e-mail address")
@@ -53,8 +68,9 @@ class Recipients:
         return address
 
     def user(self, id: str) -> Recipient:
-        self._require()
-        if not (found := self._store.find(id)) or not (found.owner == self._caller.key or self._caller.may(Role.ADMIN)):
+        if not ((found := self._store.find(id)) and found.instance):
+            self._require()
+        if not found or not (found.owner == self._caller.key or self._caller.may(Role.ADMIN)):
             raise NotFound(f"there is no user {id[:100]!r}")
         return found
 
@@ -63,7 +79,11 @@ class Recipients:
         if any("@" not in each and not is_url(each) for each in addresses) or not self.check([*addresses, *members]):
             raise UsageError("a user needs an Email or HTTP address, and a group needs users")
         owner = self.user(id).owner if id else self._caller.key
-        self._store.put(id := id or new_id(), Recipient(owner, name[:200], tuple(addresses), tuple(members)))
+        only = self._jobs.workflows.mail.instance_at(addresses[0]) if len(addresses) == 1 and not members else None
+        if not only:
+            self._require()
+        id = id or (self._jobs.derived_id("user", only.id, owner) if only else new_id())
+        self._store.put(id, Recipient(owner, name[:200], tuple(addresses), tuple(members), only.id if only else ""))
         return id
 
     def unregister(self, id: str) -> None:

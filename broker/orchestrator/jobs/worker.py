@@ -1,5 +1,6 @@
 """Runs jobs in threads of this process, under a lease that it keeps renewing."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -18,7 +19,7 @@ class Worker:
         """Without an address, where partners can call back, it runs only what it is told to `perform`."""
         self.id, self._jobs, self._address = new_id(), jobs, address
         self._running: dict[str, Lane] = {}
-        self._stopping = threading.Event()
+        self._stopping, self._swept = threading.Event(), -math.inf
         loops = (self._keep_house, self._dispatch) if address else (self._keep_house,)
         self._threads = [threading.Thread(target=each, daemon=True) for each in loops]
 
@@ -122,3 +123,9 @@ class Worker:
             expired = books.expired()
         for id in expired:
             self._jobs.remove(id)
+        if time.monotonic() > self._swept + 60:
+            self._swept, users = time.monotonic(), self._jobs.home.state.recipients
+            with self._jobs.ledger.reading() as books:
+                own = {id: books.job(each.instance) for id, each in users.all().items() if each.instance}
+            for id in (id for id, instance in own.items() if not instance or instance.status.final):
+                users.remove(id)

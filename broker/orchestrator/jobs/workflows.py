@@ -90,6 +90,7 @@ class Workflows:
             program.outputs,
             Lane.INSTANCES,
             role,
+            open_ended=program.open_ended,
             definition=deployment.definition,
         )
 
@@ -123,7 +124,10 @@ class Workflows:
         if not paths:
             raise UsageError(f"{path} holds no .bpel or .yaml file")
         read = [self._read(each, endpoints) for each in paths]
-        together = {program.name: Process("", lambda _: {}, program.inputs, program.outputs) for _, program in read}
+        together = {
+            program.name: Process("", lambda _: {}, program.inputs, program.outputs, open_ended=program.open_ended)
+            for _, program in read
+        }
         if len(together) < len(read):
             raise UsageError(f"two workflows in {path} have the same name")
         for _, program in read:

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
+from urllib.parse import quote, urlsplit
 from uuid import UUID
 
 from msgspec import json
 
+from broker import plugins
 from broker.accessors.transport import Silent, without_parameters
 from broker.formats import soap, tree, wps
 from broker.model.errors import BrokerError, FormatError, ProviderError, UsageError, summarise
@@ -24,11 +26,22 @@ class _Down(ProviderError):
     """Another endpoint may be tried."""
 
 
+def is_own_service(address: str) -> bool:
+    """Such as `sps`. It is called over HTTP like any other, as the job's owner and in the job's view."""
+    return bool(re.fullmatch(r"[\w./-]+", address)) and address.partition("/")[0] in plugins.names("profilers")
+
+
 def fetched(
     task: Task, url: str, body: bytes | None = None, headers: Mapping[str, str] = {}, **params: str
 ) -> tuple[int, bytes]:
+    connection = task.connection
+    if is_own_service(url):
+        root = task.jobs.address.replace("//0.0.0.0", "//127.0.0.1").replace("[::]", "[::1]") or task.jobs.base
+        url = root + f"/view/{quote(task.job.view, safe='(),:/')}" * bool(task.job.view) + f"/{url}"
+        connection = task.jobs.home.connection([urlsplit(root).netloc]).trusting(url)
+        headers = {**headers, "Authorization": f"Bearer {task.jobs.token(task.job.id)}"}
     try:
-        with task.connection.request(url, params=params, body=body, headers=headers) as reply:
+        with connection.request(url, params=params, body=body, headers=headers) as reply:
             if reply.path.stat().st_size > MAX_REPLY:
                 raise FormatError(f"the partner's reply is over {MAX_REPLY >> 20} MB")
             return reply.status, reply.path.read_bytes()
@@ -53,6 +66,8 @@ def _at_first_that_is_up(task: Task, addresses: Sequence[str], call: Callable[[s
 def own_workflow(task: Task, address: str) -> tuple[str, str] | None:
     """Its name and any secret, if the address is a workflow of this broker's."""
     match = re.fullmatch(rf"(?:{re.escape(task.jobs.base)})?/?workflows/([\w.-]+)(?:/(\w+))?", address)
+    if not match and (instance := task.jobs.workflows.mail.instance_at(address)):
+        return instance.process, address.rpartition("/")[2]
     return (match[1], match[2] or "") if match else None
 
 
@@ -70,10 +85,13 @@ def _soap(task: Task) -> Mapping[str, object]:
             if answer and answer.failure:
                 return soap.wrapped(soap.failure_body(answer.failure, answer.body))
             return soap.wrapped(answer.body if answer else "")
-        headers = {"Content-Type": soap.MEDIA_TYPES[version] + f'; action="{action}"' * (version == soap.SOAP_12)}
-        status, reply = fetched(task, address, letter, headers | {"SOAPAction": f'"{action}"'})
+        status, reply = fetched(task, address, letter, soap.http_headers(version, action, ids[0]))
         if status < 400 and inputs["one_way"] == "true":
             return soap.wrapped("")
+        if b"Envelope" not in reply[:4096] and b"ExceptionReport" in reply[:4096]:
+            report = tree.parse(reply)
+            reason = " ".join(" ".join(report.itertext()).split())
+            return soap.wrapped(soap.fault(soap.SOAP_11, reason, tree.written(report), senders=True))
         if status >= 400 and b"Envelope" not in reply[:4096]:
             raise _Down(f"the partner answered HTTP {status}")
         return tree.written(tree.parse(reply))
@@ -82,13 +100,15 @@ def _soap(task: Task) -> Mapping[str, object]:
     return {"body": "".join(map(tree.written, soap.read_letter(reply.encode()).body))}
 
 
-def _execute(task: Task, address: str) -> bytes:
+def _execute(task: Task, address: str) -> wps.RemoteStatus:
     url, process = without_parameters(address, "service", "version", "request"), task.inputs["process"]
     status, reply = fetched(task, url, service="WPS", version="1.0.0", request="DescribeProcess", identifier=process)
     if status >= 500:
         raise _Down(f"the WPS answered HTTP {status}")
     given = {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("inputs.")}
-    return fetched(task, url, wps.execute_request(reply, process, given), {"Content-Type": "text/xml"})[1]
+    headers = {"Content-Type": "text/xml", soap.ONCE: f"{task.job.id}-{len(task.job.retries)}"}
+    state = wps.read_status(fetched(task, url, wps.execute_request(reply, process, given), headers)[1])
+    return state._replace(location=f"wps/jobs/{state.location.rpartition('/')[2]}") if is_own_service(url) else state
 
 
 def _wps(task: Task) -> Mapping[str, object] | Later:
@@ -96,7 +116,7 @@ def _wps(task: Task) -> Mapping[str, object] | Later:
     if not task.memory:
         addresses = task.inputs["url"].replace(",", " ").split()
         location, since, lost = "", time.time(), 0
-        state = wps.read_status(_at_first_that_is_up(task, addresses, partial(_execute, task)))
+        state = _at_first_that_is_up(task, addresses, partial(_execute, task))
     else:
         location, since, lost = json.decode(task.memory)
         try:

@@ -12,8 +12,10 @@ from broker.accessors.transport import is_url
 from broker.formats.base import format_name, formats, save
 from broker.model.errors import BrokerError, NotFound, Problem, ProviderError, UsageError, summarise
 from broker.model.job import Parameter
+from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids
 from broker.model.text import comma_separated
+from broker.model.time import Period
 from broker.orchestrator.jobs.desk import UPLOAD
 from broker.orchestrator.jobs.process import Process, Task
 from broker.orchestrator.selection import Filters, every_match
@@ -112,12 +114,12 @@ def _extract(task: Task) -> Mapping[str, object]:
     ids = comma_separated(inputs.get("ids", ""))
     delivery = Delivery(gate, ids, filters, Wanted.parse(filters.period, **options), inputs["all_series"] == "true")
     written = delivery.save(path, format, task.progress, task.jobs.home.home / "downloads")
-    task.job.shared = _is_public(task, filters.view, delivery.ids)
+    task.job.shared = is_public(task, filters.view, delivery.ids)
     manifest = {"manifest": task.offer(written.manifest, "application/json")} if written.manifest else {}
     return _result(task, written, format) | manifest
 
 
-def _is_public(task: Task, view: str | None, ids: list[str]) -> bool:
+def is_public(task: Task, view: str | None, ids: list[str]) -> bool:
     try:
         gate = task.jobs.home.gate(view, ANYONE)
         return gate.search(Ids(tuple(ids)), limit=0).total == len(ids) and len(gate.gaps()) == len(task.gate.gaps())
@@ -125,32 +127,34 @@ def _is_public(task: Task, view: str | None, ids: list[str]) -> bool:
         return False
 
 
-def _input_file(task: Task) -> Path:
-    """Sent with the request, named by its address, or written out in the input itself."""
+def input_file(task: Task) -> Path:
+    """Sent with the request, named by its address, or written out in the input itself. What is made of a public one
+    is public."""
     text, path = task.inputs["input"], task.folder / "input"
-    if own := task.gate.desk.file_at(text):
-        return own[1]
-    if is_url(text):
-        with task.connection.request(text) as reply:
-            if reply.status >= 400:
-                raise ProviderError(f"{urlsplit(text).hostname} answered HTTP {reply.status}")
-            name = Path(unquote(urlsplit(text).path)).suffix[:10]
-            return Path(shutil.move(reply.path, path.with_suffix(name if name[1:].isalnum() else "")))
-    if text != UPLOAD:
+    if is_url(text) or task.jobs.linked(text):
+        suffix = Path(unquote(urlsplit(text).path)).suffix[:10]
+        path = path.with_suffix(suffix if suffix[1:].isalnum() else "")
+        task.job.shared = task.gate.desk.obtain(text, path, task.job.hosts)
+    elif text != UPLOAD:
         save([text.encode()], path)
     return path
 
 
 def _convert(task: Task) -> Mapping[str, object]:
-    from broker.orchestrator.conversion import convert
+    from broker.orchestrator.conversion import load, write
+    from broker.orchestrator.resample import resample
 
-    (path, format), source = _target(task), _input_file(task)
+    (path, format), source = _target(task), input_file(task)
     settings = {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("settings.")}
     settings |= {name: task.inputs[name] for name in ("timezone",) if name in task.inputs}
+    how = Wanted.parse(Period(), every=task.inputs.get("every")).resampling
     try:
-        written = convert(
-            source, path, format=format, unit=task.inputs.get("unit"), allow_partial=True, settings=settings
-        )
+        bundle = load(source, parse_options(ReadOptions, settings), task.inputs.get("unit"))
+        if how:
+            concepts = task.gate.ontology.concepts
+            series = [resample(each, how, concepts.get(each.record.variable.concept)) for each in bundle.series]
+            bundle = replace(bundle, series=series)
+        written = write(bundle, format, path)
     except BrokerError as error:
         raise UsageError(str(error).replace(str(source), "input")) from error
     return _result(task, written, format)
@@ -214,6 +218,7 @@ CONVERT = Process(
         Parameter("input", "The file", "file", required=True),
         _FORMAT,
         _UNIT,
+        _EVERY,
         Parameter("timezone", "Of times that have no zone"),
         _PARTIAL,
     ),

@@ -16,11 +16,12 @@ from broker.accessors.transport import is_url
 from broker.formats import soap, wns
 from broker.model.errors import ProviderError, UsageError, summarise
 from broker.model.job import Lane, Parameter, Texts, new_id
+from broker.model.text import comma_separated
 from broker.orchestrator.jobs.process import Later, Process, Task
 from broker.orchestrator.steps.calls import fetched, own_workflow
 from broker.registry.tokens import Role
 
-_RETRIES = (1, 2, 5, 15, 60, 300, 900, 1800, *[3600] * 23)
+RETRIES = (1, 2, 5, 15, 60, 300, 900, 1800, *[3600] * 23)
 
 
 def _mail(task: Task, address: str, text: str, document: str) -> None:
@@ -55,12 +56,14 @@ def _post(task: Task, address: str, document: str) -> None:
         raise ProviderError(f"the callback answered HTTP {status}")
 
 
+def _addresses(task: Task) -> list[str]:
+    return task.gate.desk.recipients.check(comma_separated(task.inputs["to"]), task.job.hosts)
+
+
 def _send(task: Task, memory: Texts, text: str, document: str) -> None:
     """Those that have it are remembered, so that another try is only for the rest."""
     failures = []
-    for address in task.gate.desk.recipients.check(
-        [each.strip() for each in task.inputs["to"].split(",")], task.job.hosts
-    ):
+    for address in _addresses(task):
         try:
             if address not in memory:
                 if is_url(address):
@@ -81,6 +84,9 @@ def _notice(task: Task, *conversation: str) -> str:
 
 
 def _notify(task: Task) -> Mapping[str, object]:
+    if task.inputs["only_check"] == "true":
+        _addresses(task)
+        return {}
     _send(
         task,
         json.decode(task.memory or "{}"),
@@ -113,12 +119,15 @@ _LETTER = (
 NOTIFY = Process(
     "Send a notification",
     _notify,
-    (*_LETTER, Parameter("document", "XML to send in its place")),
+    (
+        *_LETTER,
+        Parameter("document", "XML to send in its place"),
+        Parameter("only_check", "Only check the addresses", "boolean", default="false"),
+    ),
     (),
     Lane.CALLS,
-    Role.RUN,
-    False,
-    retries=_RETRIES,
+    offered=False,
+    retries=RETRIES,
 )
 ASK = Process(
     "Ask, and wait for the first reply",
@@ -128,5 +137,5 @@ ASK = Process(
     Lane.CALLS,
     Role.RUN,
     False,
-    retries=_RETRIES,
+    retries=RETRIES,
 )

@@ -22,6 +22,7 @@ _NAMES = """service version request AcceptVersions Sections AcceptFormats Accept
     procedureDescriptionFormat beginPosition endPosition timePosition""".split()
 _TICK = timedelta(microseconds=1)
 MAX_FILTERS = 100
+TRANSACTIONS = ("InsertSensor", "InsertObservation", "DeleteSensor")
 
 
 class Call(Parameters):
@@ -29,17 +30,17 @@ class Call(Parameters):
         self.soap = ""
         self._lists: defaultdict[str, list[str]] = defaultdict(list)
         self._filters: defaultdict[str, list[Element]] = defaultdict(list)
-        self.namespace = ""  # of an XML request
+        self.namespace, self.element = "", None  # of an XML request
         given = list(request.parameters)
         if request.method == "POST" and (form := request.form()) is not None:
             given += form
         elif request.method == "POST":
             element, self.soap = unwrapped(request.body)
-            given, self.namespace = self._arguments(element), element.tag
+            given, self.namespace, self.element = self._arguments(element), element.tag, element
         super().__init__(given, _NAMES, any_case=True)
 
     def _arguments(self, element: Element) -> list[tuple[str, str]]:
-        for child in element:
+        for child in () if name(element) in TRANSACTIONS else element:
             if name(child) in ("temporalFilter", "spatialFilter") and len(child) == 1:
                 self._filters[name(child)].append(child[0])
             else:

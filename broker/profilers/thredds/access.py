@@ -24,7 +24,7 @@ from broker.orchestrator.wanted import ORIGINAL, Wanted
 from broker.profilers.base import XML, XML_DECLARATION, Request, Response
 from broker.profilers.envelopes import document
 from broker.profilers.parameters import Parameters, listed
-from broker.profilers.values import span, whole
+from broker.profilers.values import nearest_grid, span, whole
 
 _TEXT, _NETCDF = "text/plain; charset=utf-8", "application/x-netcdf"
 _PARAMETERS = (
@@ -119,11 +119,10 @@ def _timed(gate: Gate, record: Record, call: Parameters) -> Values:
     call.choice("temporal", "all", "range", "point")
     if call["time"] not in ("", "all"):
         wanted = datetime.now(UTC) if call["time"] == "present" else call.period("time", "time").start
-        target, values = np.datetime64(naive_utc(wanted or datetime.min), "us"), _values(gate, record, Period())
-        if isinstance(values, xr.Dataset):
-            axis, times = moments(values, record.variable.code)
-            return values.isel({axis: np.argsort(abs(times - target))[:1]})
-        return [each.take(np.argsort(abs(each.time - target))[:1]) for each in values]
+        if record.kind is Kind.GRID:
+            return nearest_grid(gate, record, wanted or datetime.min)
+        target = np.datetime64(naive_utc(wanted or datetime.min), "us")
+        return [each.take(np.argsort(abs(each.time - target))[:1]) for each in whole(gate, [record], Period())]
     for edge in ("time_start", "time_end"):
         call[edge] = iso(datetime.now(UTC)) or "" if call[edge] == "present" else call[edge]
     period = call.period("time_start", "time_end")

@@ -1,7 +1,6 @@
 """A gridded dataset at one time, as a layer."""
 
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from broker.model.errors import BadParameter, UsageError
 from broker.model.record import Record
 from broker.model.time import Period, naive_utc
 from broker.orchestrator.gate import Gate
-from broker.orchestrator.wanted import ORIGINAL, Wanted
 from broker.profilers.parameters import Parameters, listed
 from broker.profilers.projections import Coordinates
-from broker.profilers.values import span
+from broker.profilers.values import nearest_grid, span
 from broker.profilers.wms.canvas import Canvas, blank
 
 # From pale yellow to deep blue; it darkens evenly, so it reads without colour too.
@@ -50,19 +48,15 @@ def slice_of(gate: Gate, record: Record, call: Parameters) -> Slice:
             "time", f"the layer runs from {start.isoformat()}Z to {end.isoformat()}Z", "InvalidDimensionValue"
         )
     name = record.variable.code
-    for period in (Period(first, min(last, first + timedelta(1))), Period()):
-        axis, times = moments(grid := gate.fetch_grid(record.id, Wanted(period, ORIGINAL)), name)
-        if len(times):
-            break
-    else:
+    axis, times = moments(grid := nearest_grid(gate, record, first), name)
+    if not len(times):
         raise BadParameter("time", "the layer has no time in this view", "InvalidDimensionValue")
-    index, (x, y) = int(abs(times - np.datetime64(first)).argmin()), horizontal_axes(grid, name)
-    field = grid[name].isel({axis: index})
+    (x, y), field = horizontal_axes(grid, name), grid[name].isel({axis: 0})
     if more := [str(each) for each in field.dims if each not in (x, y) and field.sizes[each] > 1]:
         raise UsageError(f"the grid also has the axis {more[0]}, so it is no single map; take it through THREDDS")
     values = field.transpose(..., y, x).values.reshape(field.sizes[y], field.sizes[x]).astype(float)
     scale = call.read("colorscalerange", _scale) if call["colorscalerange"] else _range(values)
-    return Slice(record, f"{times[index].astype('M8[s]')}Z", grid[x].values, grid[y].values, values, scale)
+    return Slice(record, f"{times[0].astype('M8[s]')}Z", grid[x].values, grid[y].values, values, scale)
 
 
 def _scale(text: str) -> tuple[float, float]:

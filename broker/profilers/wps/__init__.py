@@ -8,6 +8,7 @@ from msgspec import json
 
 from broker.formats.ows import OWS_1_1, OWS_2_0
 from broker.formats.render import macros
+from broker.formats.soap import ONCE
 from broker.model.errors import BadParameter, BrokerError, NotFound
 from broker.model.job import Job, Status, timestamp
 from broker.orchestrator.gate import Gate
@@ -92,7 +93,7 @@ def _execute(call: Call, request: Request, gate: Gate) -> Reply:
         "raw": "yes" * asked.raw,
         "controlled": "yes" * call.controlled,
     }
-    job = gate.desk.submit(name, asked.inputs, asked=form)
+    job = gate.desk.submit(name, asked.inputs, asked=form, once=request.headers.get(ONCE, ""))
     if asked.asynchronous:
         return _status(job, call, request, gate)
     return lambda: _result(awaited(job, gate), call, request, gate)
