@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench lock vendor
 
 demo: .venv/installed
 	$(BIN)/hydrobroker demo $(ARGS)
@@ -53,3 +53,11 @@ $(BIN)/python:
 # After changing the dependencies: install every extra into a new .venv, then run this.
 lock:
 	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip --exclude wheel > constraints.txt
+
+# After changing broker/portal/package.json. Only this needs Node.js.
+vendor:
+	cd broker/portal && npm install --no-package-lock --silent && cd node_modules \
+		&& cp leaflet/dist/leaflet.css uplot/dist/uPlot.iife.min.js uplot/dist/uPlot.min.css ../static/vendor \
+		&& grep -v sourceMappingURL leaflet/dist/leaflet.js > ../static/vendor/leaflet.js \
+		&& cp leaflet/LICENSE ../static/vendor/leaflet-licence.txt && cp uplot/LICENSE ../static/vendor/uplot-licence.txt
+	rm -r broker/portal/node_modules

@@ -20,6 +20,7 @@ for name in sys.argv[1:] or (
     "interfaces",
     "workflows",
     "sensors",
+    "portal",
 ):
     with TemporaryDirectory() as folder:
         import_module(f"benchmarks.{name}").measure(Path(folder))

@@ -20,7 +20,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import StreamingResponse
 from msgspec import json
 
-from broker import plugins
+from broker import plugins, portal
 from broker.model.errors import BrokerError, NotFound, UsageError
 from broker.model.source import VIA
 from broker.orchestrator.broker import Broker
@@ -78,12 +78,15 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         token = route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
         via = tuple(re.findall(r"[0-9a-f]{16}|\*", headers.get(VIA, "")))
+        if route.service == "portal":
+            return portal.static_file(request)
         broker.watch.catch_up(patience=1)
         gate = broker.gate(route.view, broker.caller(token), via)
         if not route.service:
-            views = [{"id": view.id, "title": view.title, "description": view.description} for view in gate.views()]
-            return Response(
-                json.encode({"name": "hydrobroker", "services": plugins.names("profilers"), "views": views})
+            request.allow("GET")
+            about = {"name": "hydrobroker", "services": plugins.names("profilers"), **gate.about()}
+            return (
+                portal.page(request, broker.settings, about) if _wants_page(request) else Response(json.encode(about))
             )
         if route.service not in profilers:
             raise NotFound(f"there is no such service; there are {', '.join(profilers)}")
@@ -109,6 +112,8 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         except BrokerError as error:
             profiler = profilers.get(route.service)
             reply = profiler.refuse(error, request) if isinstance(profiler, Protocol) else json_error(error)
+            if not route.service and _wants_page(request):
+                reply = portal.page(request, broker.settings, error)
             if status_of(error) == 500:
                 log.error("%s", error)
         assert isinstance(reply, Response)
@@ -121,6 +126,10 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         return StreamingResponse(iter(reply.body), reply.status, headers)
 
     return app
+
+
+def _wants_page(request: Request) -> bool:
+    return request.method in ("GET", "HEAD") and "json" not in request.headers.get("accept", "")
 
 
 def _addressed(incoming: fastapi.Request, public_url: str) -> tuple[Route, Request]:

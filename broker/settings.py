@@ -23,6 +23,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     admin_email: Annotated[str, Meta(pattern=r"^[^\s@]+@[^\s@.]+(\.[^\s@.]+)+$")] = "nobody@example.invalid"
     centre_id: Annotated[str, Meta(pattern=r"^[a-z0-9]+(-[a-z0-9_]+)+$")] = "xx-hydrobroker-test"
     data_policy: Literal["core", "recommended"] = "recommended"
+    map_url: Annotated[str, Meta(pattern=r"^(https?://[\w.{}:-]+/\S*)?$")] = ""  # of a base map's tiles
+    map_credit: str = ""
     allowed_hosts: tuple[str, ...] = ()
     timeout: Annotated[float, Meta(gt=0)] = 60  # seconds of silence from a provider
     deadline: Annotated[float, Meta(gt=0)] = 900  # seconds for one whole reply

@@ -1,5 +1,6 @@
 """The package, installed as a user would, away from the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,10 @@ def test_the_demo_runs_and_serves_from_an_installed_package(tmp_path, origin):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8") as demo:
         try:
             address = next(line for line in demo.stdout if line.startswith("Serving on")).split()[2]
+            page = httpx.get(address, trust_env=False).text
+            for path in re.findall(r'"(/portal/[^"]+)"', page):
+                assert httpx.get(address + path, trust_env=False).status_code == 200
+            assert "vendor/leaflet.js" in page
             query = "observedProperty=débit&ontology=whos&includeData=true"
             reply = httpx.get(f"{address}/view/whos-plata/om-api/observations?{query}", trust_env=False, timeout=60)
             assert [len(member["result"]["points"]) for member in reply.json()["member"]] == [730] * 3

@@ -5,6 +5,7 @@ import os
 import shlex
 import socket
 from contextlib import suppress
+from datetime import date
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from broker.orchestrator.broker import Broker
 
 
-_OZONE = "generated-ozone"
+_OZONE, _DAY = "generated-ozone", date(2006, 9, 24)
 
 
 @click.command()
@@ -38,7 +39,10 @@ def _serve(broker: "Broker", listener: socket.socket) -> None:
     logging.getLogger("hydrobroker").setLevel(logging.INFO)
     running, address = Server(broker), address_of(listener)
     paths = ("om-api/observations?limit=1", "oapi/collections/stations/items", "opensearch/query?st=rain", "csw")
-    click.echo(f"Serving on {address} (Ctrl-C stops it). Try:" + "".join(f"\n  {address}/{path}" for path in paths))
+    click.echo(
+        f"Serving on {address} (Ctrl-C stops it). Open that in a browser, or try:"
+        + "".join(f"\n  {address}/{path}" for path in paths)
+    )
     with suppress(KeyboardInterrupt):
         running.run([listener])
 
@@ -57,7 +61,7 @@ def demo(port: int | None, keep_serving: bool) -> None:
     from broker.cli.jobs import awaited, deliver
     from broker.cli.operate import harvest_all
     from broker.demo import AGENCIES, running_agencies
-    from broker.demo.ozone import DAY, write_generated
+    from broker.demo.ozone import write_generated
     from broker.settings import find_home
 
     own_home = chosen_home() or os.environ.get("HYDROBROKER_HOME")
@@ -84,7 +88,7 @@ def demo(port: int | None, keep_serving: bool) -> None:
             broker.add_source(agency.id, agency.type, urls[agency.id], settings=agency.settings)
             flow = agency.discharge
             click.echo(f"  {agency.id}  {agency.protocol}; {flow.name!r} in {flow.unit}; UTC{agency.zone}")
-        grid = write_generated(broker.home / _OZONE)
+        grid = write_generated(broker.home / _OZONE, _DAY)
         if not broker.state.sources.find(_OZONE):
             broker.add_source(_OZONE, "omi", grid.parent)
             broker.jobs.workflows.deploy("ozone", public=True)
@@ -96,8 +100,8 @@ def demo(port: int | None, keep_serving: bool) -> None:
         output = broker.home / "discharge.nc"
         announce("get", "--search", "débit", "--every", "1D", "--output", str(output))
         report(broker.download(output, search="débit", every="1D"))
-        announce("workflow", "run", "ozone", f"date={DAY}", "--output", str(broker.home / "ozone"))
-        job = awaited(broker, broker.gate().desk.submit("ozone", {"date": str(DAY)}), quietly=True)
+        announce("workflow", "run", "ozone", f"date={_DAY}", "--output", str(broker.home / "ozone"))
+        job = awaited(broker, broker.gate().desk.submit("ozone", {"date": str(_DAY)}), quietly=True)
         if deliver(broker, job, str(broker.home / "ozone")):
             raise BrokerError("the demo's workflow failed")
         click.echo(f"\nTo go on in another terminal: hydrobroker --home {shlex.quote(str(broker.home))} search rain")

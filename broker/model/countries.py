@@ -18,3 +18,10 @@ def country_names(code: str) -> tuple[str, str]:
 
     country = pycountry.countries.get(alpha_3=code)
     return getattr(country, "common_name", country.name), getattr(country, "official_name", country.name)
+
+
+def country_letters(code: str) -> str:
+    """The alpha-2 code, by which browsers know its name in any language."""
+    import pycountry
+
+    return str(pycountry.countries.get(alpha_3=code).alpha_2)

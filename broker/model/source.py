@@ -43,6 +43,7 @@ class HarvestReport(Struct):
     added: int = 0
     changed: int = 0
     withdrawn: int = 0
+    held: int = 0  # no longer listed, and too many to withdraw unasked
     problems: list[Problem] = []
     warnings: list[Problem] = []
     broken: bool = False  # nothing could be listed

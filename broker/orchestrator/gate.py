@@ -11,6 +11,7 @@ from broker.model.patterns import word_patterns
 from broker.model.query import (
     EVERYTHING,
     NOTHING,
+    SERIES,
     Complete,
     Ids,
     InView,
@@ -103,6 +104,18 @@ class Gate:
     def views(self) -> list[View]:
         found = {id: shipped_view(id) for id in shipped_view_ids()} | self._state.views.all()
         return [view for id, view in sorted(found.items()) if not view.private or self._caller.reads_view(id)]
+
+    def about(self) -> dict[str, object]:
+        """The view and the caller, as a front page shows them."""
+        views = self.views()
+        own = next((each for each in views if each.id == self._view_name), None)
+        return {
+            "title": own.title if own else self.settings.title,
+            "description": own.description if own else "",
+            "extent": self.summary(SERIES).groups.box,
+            "views": [{"id": each.id, "title": each.title, "description": each.description} for each in views],
+            "caller": self._caller.described(),
+        }
 
     def _resolve(self, query: Query) -> Query:
         """In the terms that a catalogue knows: views replaced by their queries, and words by their concepts."""

@@ -50,7 +50,7 @@ class Harvest:
             if not allow_removals and len(gone) > staying and (len(gone) >= 10 or not (staying or self._mentioned)):
                 reason = f"{len(gone)} records are no longer listed; they stay until a harvest with --allow-removals"
                 report.problems.append(Problem("", reason))
-                gone = []
+                report.held, gone = len(gone), []
             report.added, report.changed, report.withdrawn = draft.publish(withdraw=gone, keep=affected)
         if all(problem.item for problem in report.problems):
             self.bookmark = self._reached

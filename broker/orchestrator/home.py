@@ -28,14 +28,18 @@ from broker.registry.cache import Cache
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import State
 from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
-from broker.registry.views import View, read_view, shipped_view_ids
+from broker.registry.views import View, parse_view, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
 
 if TYPE_CHECKING:
     from broker.accessors.base import Accessor
+    from broker.accessors.presets import Preset
     from broker.accessors.transport import Connection
     from broker.orchestrator.check import Check
     from broker.orchestrator.jobs.engine import Jobs
+
+
+_PATIENCE = 3  # seconds, in which the watch on a folder usually ends its harvest
 
 
 class Home:
@@ -128,6 +132,12 @@ class Home:
             self.state.sources.put(id, source, replace=False)
         return source
 
+    @staticmethod
+    def presets() -> dict[str, "Preset"]:
+        from broker.accessors.presets import presets
+
+        return presets()
+
     def add_preset(
         self, id: str, preset: str, url: str | None = None, *, private: bool = False, settings: Mapping[str, Any] = {}
     ) -> Source:
@@ -209,7 +219,7 @@ class Home:
 
     def harvesting(self, source_id: str, *, wait: bool = False) -> AbstractContextManager[object]:
         try:
-            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=-1 if wait else 0)
+            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=-1 if wait else _PATIENCE)
         except Timeout:
             raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
 
@@ -247,9 +257,9 @@ class Home:
 
     # Views
 
-    def add_view(self, path: str | os.PathLike[str]) -> View:
+    def add_view(self, view_or_file: dict[str, Any] | str | os.PathLike[str]) -> View:
         """Adds the view, or replaces the one with its id."""
-        view = read_view(Path(path))
+        view = parse_view(view_or_file) if isinstance(view_or_file, dict) else read_view(Path(view_or_file))
         if view.id in shipped_view_ids():
             raise UsageError(f"the view {view.id} ships with hydrobroker; choose another id")
         self.gate().search(view.where, limit=0)  # refuses a reference to a view that does not exist

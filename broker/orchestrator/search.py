@@ -109,7 +109,7 @@ class Search:
     def to_json(self) -> dict[str, Any]:
         return {
             "total": self.total,
-            "records": [_summary(record) | learned for record, learned in self._with_lessons()],
+            "records": [summary(record) | learned for record, learned in self._with_lessons()],
             "facets": self.facets,
             "sources": self.sources,
             "concepts": [
@@ -120,7 +120,7 @@ class Search:
         }
 
 
-def _summary(record: Record) -> dict[str, Any]:
+def summary(record: Record) -> dict[str, Any]:
     station, variable = record.station, record.variable
     return {
         "id": record.id,
@@ -131,7 +131,13 @@ def _summary(record: Record) -> dict[str, Any]:
         "bbox": record.bbox and list(record.bbox),
         "start": iso(record.start),
         "end": iso(record.end),
-        "station": {"code": station.code, "name": station.name, "country": station.country or None}
+        "ongoing": record.ongoing,
+        "station": {
+            "id": record.station_id,
+            "code": station.code,
+            "name": station.name,
+            "country": station.country or None,
+        }
         if station.code
         else None,
         "variable": {
@@ -142,8 +148,12 @@ def _summary(record: Record) -> dict[str, Any]:
             "unit": variable.shown_unit or None,
             "statistic": variable.statistic.value or None,
             "step": variable.step or None,
+            "datum": variable.datum or None,
+            "basis": variable.basis or None,
         },
+        "institution": record.parties[0].organisation if record.parties else None,
         "licence": record.licence or None,
+        "attribution": record.attribution or None,
     }
 
 

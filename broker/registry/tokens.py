@@ -30,6 +30,10 @@ class Caller(Struct, frozen=True):
         """By which jobs name their owner. A later token of the same name has another."""
         return f"{self.name}@{self.created.isoformat()}" if self.created else self.name
 
+    def described(self) -> dict[str, object]:
+        rights = {"roles": self.roles, "views": self.views, "sources": self.sources}
+        return {"name": self.name, **{name: sorted(each) for name, each in rights.items()}, "created": self.created}
+
     def may(self, role: Role) -> bool:
         return role in self.roles or Role.ADMIN in self.roles
 

@@ -43,27 +43,31 @@ class _Loader(yaml.BaseLoader):
 
 def read_view(path: Path) -> View:
     try:
-        document = yaml.load(path.read_bytes(), _Loader)
-        if not isinstance(document, dict) or not isinstance(document.get("id"), str):
-            raise UsageError("a view file needs an id")
-        if unknown := sorted(document.keys() - set(View.__struct_fields__)):
-            raise UsageError(f"{unknown[0]!r} is not a key of a view; there are {', '.join(View.__struct_fields__)}")
-        private = str(document.get("private", "false")).lower()
-        if private not in ("true", "false", "yes", "no"):
-            raise UsageError("private is true or false")
-        return View(
-            check_name(document["id"], "view"),
-            str(document.get("title", document["id"])),
-            str(document.get("description", "")).strip(),
-            _Where(path.parent).query(document["where"]) if "where" in document else EVERYTHING,
-            private in ("true", "yes"),
-        )
+        return parse_view(yaml.load(path.read_bytes(), _Loader), path.parent)
     except (UsageError, yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path.name}: {' '.join(str(error).split())}") from error
 
 
+def parse_view(document: Any, folder: Path | None = None) -> View:
+    """Only one in a folder can name files."""
+    if not isinstance(document, dict) or not isinstance(document.get("id"), str):
+        raise UsageError("a view needs an id")
+    if unknown := sorted(document.keys() - set(View.__struct_fields__)):
+        raise UsageError(f"{unknown[0]!r} is not a key of a view; there are {', '.join(View.__struct_fields__)}")
+    private = str(document.get("private", "false")).lower()
+    if private not in ("true", "false", "yes", "no"):
+        raise UsageError("private is true or false")
+    return View(
+        check_name(document["id"], "view"),
+        str(document.get("title", document["id"])),
+        str(document.get("description", "")).strip(),
+        _Where(folder).query(document["where"]) if "where" in document else EVERYTHING,
+        private in ("true", "yes"),
+    )
+
+
 class _Where:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self._folder, self._terms = folder, 0
 
     def query(self, terms: Any, depth: int = 0) -> Query:
@@ -90,8 +94,10 @@ class _Where:
                 return Text(value, literal=False)
             case "period", [str(), str()]:
                 return Period.parse(*(None if bound in ("..", "~", "null") else bound for bound in value))
-            case "within", str() | dict():
-                return read_outline(self._folder / value if isinstance(value, str) else value)
+            case "within", dict():
+                return read_outline(value)
+            case "within", str() if self._folder:
+                return read_outline(self._folder / value)
             case "all" | "any" | "not" | "view" | "text" | "period" | "within", _:
                 raise UsageError(f"{key} cannot take {value!r:.60}" + "; write [start, end]" * (key == "period"))
         if key not in _KEYS:

@@ -179,6 +179,7 @@ HIS = "GetWaterOneFlowServiceInfo GetServicesInBox2 GetSeriesCatalogForBox2 GetS
 CSW = "?service=CSW&version=2.0.2&request="
 # Requests whose replies tell of the hidden series or grid, by profiler.
 PROBES = {
+    "admin": [],  # only for those who may see everything
     "ArcGIS": [
         ESRI.removeprefix("/ArcGIS") + each
         for each in (
@@ -204,7 +205,8 @@ PROBES = {
         "?verb=ListIdentifiers&metadataPrefix=oai_dc",
         "?verb=GetRecord&metadataPrefix=oai_dc&identifier=oai:hydrobroker:{id}",
     ],
-    "oapi": [RECORDS.removeprefix("/oapi") + each for each in ("", "/{id}")],
+    "oapi": [RECORDS.removeprefix("/oapi") + each for each in ("", "/{id}")]
+    + [f"/search/{each}" for each in ("facets", "stations", "records", "markers", "suggestions?text=secretv")],
     "om-api": ["/features", "/observations?observation={id}&includeData=true", "/properties?property=observedProperty"],
     "ontology": [],  # the same for every view
     "opensearch": ["/query", "/query?identifier={id}"],

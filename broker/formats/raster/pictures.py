@@ -98,8 +98,9 @@ def polar(longitude: Any, latitude: Any) -> Floats:
 @cache
 def _coasts() -> list[Floats]:
     outline = json.decode((files(__package__) / "outline.geojson").read_bytes())
-    lines = map(np.array, outline["features"][0]["geometry"]["coordinates"])
-    return [polar(*each.T) for each in lines if each[:, 1].min() < _RIM]
+    rings = [np.array(ring) for each in outline["features"][0]["geometry"]["coordinates"] for ring in each]
+    # Antarctica is closed along 180 degrees and through the pole, where there is no coast.
+    return [polar(*each[(abs(each[:, 0]) < 180) & (each[:, 1] > -86)].T) for each in rings if each[:, 1].min() < _RIM]
 
 
 def polar_map(raster: Raster, caption: str = "") -> bytes:
@@ -145,7 +146,7 @@ def _label(axes: Any) -> None:
 def _annotate(figure: Any, raster: Raster, caption: str) -> None:
     style = {"ha": "center", "parse_math": False, "color": _INK}
     figure.text(0.5, 0.965, raster.title, fontsize=15, fontweight="bold", **style)
-    figure.text(0.5, 0.938, caption, fontsize=9, **style)
+    figure.text(0.5, 0.938, ". ".join(filter(None, (raster.facts.get("instrument"), caption))), fontsize=9, **style)
     figure.text(0.5, 0.014, raster.credit[:130], fontsize=7.5, **style)
     _bar(figure, (0.14, 0.095, 0.72, 0.02), raster, raster.name)
     keys = {"No data": Patch(facecolor=_NO_DATA)}

@@ -17,6 +17,7 @@ from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role
 
 if TYPE_CHECKING:
     from broker.formats.soap import Addressing
+    from broker.orchestrator.home import Home
     from broker.orchestrator.jobs.mail import Counter
     from broker.orchestrator.jobs.recipients import Recipients
     from broker.orchestrator.publisher import Publisher
@@ -34,6 +35,12 @@ class Desk:
         from broker.orchestrator.jobs.recipients import Recipients
 
         return Recipients(self._jobs, self._caller)
+
+    def operated(self) -> "Home":
+        """For an admin, who may do all that the operator does."""
+        if not self._caller.may(Role.ADMIN):
+            raise Unauthorised("this needs a token with the admin role")
+        return self._jobs.home
 
     def publisher(self) -> "Publisher":
         from broker.orchestrator.publisher import Publisher

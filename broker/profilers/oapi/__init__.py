@@ -17,7 +17,7 @@ from broker.orchestrator.links import station_links
 from broker.orchestrator.results import Results
 from broker.profilers.base import Protocol, Request, Response, json_error, message_of, status_of
 from broker.profilers.catalogues import completeness_headers, linked
-from broker.profilers.oapi import documents, processes
+from broker.profilers.oapi import documents, processes, search
 from broker.profilers.oapi.collections import COLLECTIONS, MAX_LIMIT, RECORDS, Collection, item_parameters, item_query
 from broker.profilers.oapi.documents import GEOJSON, OPENAPI, SCHEMA, link
 from broker.profilers.parameters import Parameters, listed
@@ -26,6 +26,8 @@ from broker.profilers.parameters import Parameters, listed
 def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     if request.path.partition("/")[0] in ("processes", "jobs"):
         return processes.serve(request, gate)
+    if request.path.partition("/")[0] == "search":
+        return search.serve(request, gate)
     request.allow("GET")
     url, steps = f"{request.base}/oapi", request.path.split("/", 3)
     collection = COLLECTIONS.get(steps[1]) if steps[0] == "collections" and len(steps) > 1 else None

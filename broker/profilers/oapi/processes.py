@@ -12,13 +12,14 @@ from broker.formats.metadata.geojson import Json
 from broker.model.errors import BadParameter, NotFound, UsageError
 from broker.model.job import Job, Parameter, Status, timestamp
 from broker.orchestrator.gate import Gate
+from broker.orchestrator.jobs.process import Process
 from broker.profilers.base import Request, Response
 from broker.profilers.oapi.documents import link
 from broker.profilers.parameters import Parameters
 from broker.profilers.results import Output, awaited, failure_of, outputs_of, raw
 
 _RELATION = "http://www.opengis.net/def/rel/ogc/1.0/"
-# The standard has no paused job; its message tells of that.
+# The standard has no paused job.
 _STATUSES = {Status.SUCCEEDED: "successful", Status.CANCELLED: "dismissed", Status.PAUSED: "running"}
 _TYPES = {"boolean": "boolean", "integer": "integer", "int": "integer", "double": "number", "float": "number"}
 _STEERING = {"pause": Status.PAUSED, "resume": Status.RUNNING}
@@ -43,7 +44,7 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     )
     match steps:
         case ["processes"]:
-            found = [_summary(name, each.title, url) for name, each in gate.desk.processes().items()]
+            found = [_summary(name, each, url) for name, each in gate.desk.processes().items()]
             return _json({"processes": found, "links": [link("self", f"{url}/processes")]})
         case ["processes", name]:
             process = gate.desk.process(name)
@@ -52,7 +53,7 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
                 for each in process.inputs
             }
             return _json(
-                _summary(name, process.title, url)
+                _summary(name, process, url)
                 | {"inputs": inputs, "outputs": {each.name: _described(each) for each in process.outputs}}
             )
         case ["processes", name, "execution"]:
@@ -76,13 +77,20 @@ def _json(body: Json) -> Response:
     return Response(json.encode(body))
 
 
-def _summary(name: str, title: str, url: str) -> Json:
+def _summary(name: str, process: Process, url: str) -> Json:
     links = [link("self", f"{url}/processes/{name}"), link(f"{_RELATION}execute", f"{url}/processes/{name}/execution")]
     abilities = {
         "jobControlOptions": ["sync-execute", "async-execute", "dismiss"],
         "outputTransmission": ["value", "reference"],
     }
-    return {"id": name, "title": title, "version": "1", **abilities, "links": links}
+    return {
+        "id": name,
+        "title": process.title,
+        "version": "1",
+        "keywords": ["workflow"] * bool(process.definition),
+        **abilities,
+        "links": links,
+    }
 
 
 def _described(parameter: Parameter) -> Json:
@@ -156,6 +164,7 @@ def _status(job: Job, url: str) -> Json:
         "processID": job.process,
         "status": _STATUSES.get(job.status, job.status),
         "message": job.message or job.status,
+        "paused": job.status is Status.PAUSED,
         "progress": int(job.progress * 100),
         **{name: timestamp(moment) for name, moment in moments.items() if moment},
         "log": [{"time": timestamp(moment), "text": text} for moment, text in job.log],

@@ -11,8 +11,8 @@ from msgspec import json
 from broker.formats.render import macros, xml_bytes
 from broker.model.errors import BadParameter, BrokerError, NotFound
 from broker.model.fields import Field
-from broker.model.query import PLACED, SERIES, Concept, Ids, Is, StationIds, all_of, any_of
-from broker.model.record import Kind, Record
+from broker.model.query import GRIDS, PLACED, SERIES, Concept, Ids, StationIds, all_of, any_of
+from broker.model.record import Record
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.results import Summary
 from broker.profilers.base import XML_DECLARATION, Protocol, Request, Response, message_of, refusal
@@ -38,7 +38,6 @@ _PARAMETERS = (
     *("version wmtver", "crs srs", "i x", "j y", *_FILTERS),
 )
 _KNOWN = {alias.lower() for each in _PARAMETERS for alias in each.split()}
-_GRIDS = Is(Field.KIND, (Kind.GRID,))
 Layer = Record | bool  # a grid; or the stations, and whether they are coloured by availability
 
 
@@ -82,7 +81,7 @@ def _station_layer(request: Request) -> str:
 def _layer(name: str, request: Request, gate: Gate) -> Layer:
     if name.removesuffix(".availability") in ("stations", request.view or "stations"):
         return name.endswith(".availability")
-    if not (found := gate.search(all_of(_GRIDS, Ids((name,))), limit=1).records):
+    if not (found := gate.search(all_of(GRIDS, Ids((name,))), limit=1).records):
         raise BadParameter("layers", f"there is no layer {name[:100]!r}", "LayerNotDefined")
     return found[0]
 
@@ -90,7 +89,7 @@ def _layer(name: str, request: Request, gate: Gate) -> Layer:
 def _capabilities(request: Request, gate: Gate) -> Response:
     """THREDDS adds a dataset's path, for that layer alone."""
     only = [Ids((request.path.removesuffix(".nc"),))] * bool(request.path)
-    page, version = gate.search(all_of(_GRIDS, *only), limit=MAX_GRIDS), _version(request)
+    page, version = gate.search(all_of(GRIDS, *only), limit=MAX_GRIDS), _version(request)
     if only and not page.total:
         raise NotFound("there is no such gridded dataset")
     text = macros(__package__).capabilities(

@@ -1,29 +1,18 @@
-"""The layer of stations. Where they crowd, one marker with a count stands for those of a cell."""
+"""The layer of stations."""
 
-import time
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ImageDraw
 
 from broker.orchestrator.results import Summary
+from broker.profilers.markers import Markers, gathered
 from broker.profilers.wms.canvas import Canvas, blank
 
-CELL, _FEW = 48, 3  # pixels; stations that a cell shows singly
+CELL = 48  # pixels
 _DOT, _LARGEST, _SMOOTHING = 5, 18, 4
 _BLUE, _GREEN, _GREY = (21, 101, 192), (46, 125, 50), (117, 117, 117)
-_LATELY = 30 * 86400
-
-
-class Markers(NamedTuple):
-    x: NDArray[Any]
-    y: NDArray[Any]
-    size: NDArray[Any]
-    reporting: NDArray[Any]  # whether any of its stations is
-    rows: NDArray[Any]  # the stations that are shown
-    marker: NDArray[Any]  # of each of those
 
 
 def markers(stations: Summary, canvas: Canvas) -> Markers:
@@ -37,14 +26,7 @@ def markers(stations: Summary, canvas: Canvas) -> Markers:
         for each, corner in zip((x, y), canvas.corner, strict=True)
     )
     cell = row * (width // CELL + 6) + column
-    crowded = np.bincount(cell)[cell] > _FEW
-    singles = np.cumsum(~crowded) + cell.max(initial=0)
-    marker = np.where(crowded, cell, singles)
-    used = np.bincount(marker) > 0
-    marker = (np.cumsum(used) - 1)[marker]
-    count = np.bincount(marker)
-    reporting = np.bincount(marker, stations.groups.end[rows] > time.time() - _LATELY) > 0
-    return Markers(np.bincount(marker, x) / count, np.bincount(marker, y) / count, count, reporting, rows, marker)
+    return gathered(stations, rows, x, y, cell)
 
 
 def _label(count: int) -> str:
