@@ -2,19 +2,24 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench lock vendor
+.PHONY: demo test lint fuzz bench lock vendor
 
 demo: .venv/installed
 	$(BIN)/hydrobroker demo $(ARGS)
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow and not cluster" $(ARGS)
 
 lint: .venv/installed-lint
 	$(BIN)/black --check --quiet .
 	$(BIN)/ruff .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It needs clang, whose libFuzzer atheris is built with.
+fuzz: .venv/installed-test
+	LIBFUZZER_LIB=$$(clang -print-file-name=libclang_rt.fuzzer_no_main-$$(uname -m).a) $(MAKE) .venv/installed-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: .venv/installed-test .peers/installed .pycsw/installed
 	$(BIN)/python -m benchmarks $(ARGS)

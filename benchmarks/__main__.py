@@ -21,6 +21,7 @@ for name in sys.argv[1:] or (
     "workflows",
     "sensors",
     "portal",
+    "service",
 ):
     with TemporaryDirectory() as folder:
         import_module(f"benchmarks.{name}").measure(Path(folder))

@@ -6,11 +6,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 HYDROBROKER = str(Path(sys.executable).with_name("hydrobroker"))
+CLIENTS = 64
+Asked = tuple[str, str | None]  # a path, and a body if it is posted
 missed: list[str] = []
 
 
@@ -44,9 +50,9 @@ def run(*command: str | os.PathLike[str], repeat: int = 1) -> Run:
 
 
 @contextmanager
-def served(home: Path, started: Callable[[int], object] = int) -> Iterator[str]:
+def served(home: Path, started: Callable[[int], object] = int, workers: int = 1) -> Iterator[str]:
     """The address of `hydrobroker serve`, in a process of its own, whose id `started` is told."""
-    command = [HYDROBROKER, "--home", home, "serve", "--port", "0"]
+    command = [HYDROBROKER, "--home", home, "serve", "--port", "0", "--workers", str(workers)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             started(server.pid)
@@ -63,6 +69,26 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def crowd(url: str, request: Callable[[Random], Asked], duration: float) -> tuple[list[float], list[str]]:
+    """The times of good replies, and the bad ones. Each client asks again as soon as it is answered."""
+
+    def client(_: int) -> None:
+        with closing(HTTPConnection(urlsplit(url).netloc, timeout=120)) as connection:
+            while (start := time.perf_counter()) < end:
+                path, body = request(chance)
+                connection.request("POST" if body else "GET", path, body and body.encode())
+                content = (reply := connection.getresponse()).read()
+                if reply.status != 200 or b"ExceptionReport" in content[:1000]:
+                    errors.append(f"{path}: {reply.status} {content[:300]!r}")
+                else:
+                    times.append(time.perf_counter() - start)
+
+    times, errors, chance, end = [], [], Random(), time.perf_counter() + duration
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(client, range(CLIENTS)))
+    return times, errors
 
 
 def show(work: str, result: str, target: str = "", met: bool = True) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from benchmarks.iso_records import vocabulary, write_records
-from benchmarks.measure import HYDROBROKER, run, seconds, served, show
+from benchmarks.measure import CLIENTS, HYDROBROKER, crowd, run, seconds, served, show
 from broker import Broker
 from tests import pycsw
 
@@ -147,6 +147,19 @@ def compare_queries(ours: str, theirs: str, identifiers: list[str]) -> None:
         show(f"CSW: {kind}", result, "5x", peer / mine >= 5)
 
 
+def compare_crowds(ours: str, theirs: str, identifiers: list[str]) -> None:
+    def rate(url: str) -> float:
+        replies = []
+        took = seconds(lambda: replies.extend(crowd(url, lambda chance: ("/csw", chance.choice(bodies)), 30)))
+        assert not replies[1], replies[1][0]
+        return len(replies[0]) / took
+
+    bodies = [request(each) for request in kinds(identifiers).values() for each in range(REPEATS)]
+    (_, mine), peer = (rate(ours), rate(ours)), rate(theirs)
+    result = f"{mine:.0f} a second; pycsw {peer:.1f}; {mine / peer:.1f}x"
+    show(f"CSW: {CLIENTS} clients, two processes each", result, "5x", mine / peer >= 5)
+
+
 def harvest_all(url: str, expected: int) -> None:
     query, times, count = "metadataPrefix=iso19139", [], 0
     while query:
@@ -174,6 +187,8 @@ def measure(folder: Path) -> None:
         result = f"{loading}; pycsw {peer:.0f} s; {peer / loading.seconds:.1f}x"
         show(f"Load {COUNT:,} ISO files", result, "8x", peer / loading.seconds >= 8)
         execute("VACUUM ANALYZE")
+        with pycsw.running(database, folder, workers=2) as theirs, served(home, workers=2) as ours:
+            compare_crowds(ours, theirs, identifiers)
         with pycsw.running(database, folder) as theirs, served(home) as ours:
             compare_queries(ours, theirs, identifiers)
             harvest_all(ours, COUNT)

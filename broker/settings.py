@@ -43,6 +43,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     wait_hours: Annotated[float, Meta(gt=0, le=1e6)] = 168  # for a partner that answers later
     job_days: Annotated[float, Meta(gt=0, le=1e5)] = 7  # that a job and its results are kept after it ends
     lease_seconds: Annotated[float, Meta(gt=0)] = 10  # until a dead worker's jobs are taken over
+    requests_per_minute: Annotated[int, Meta(ge=0)] | None = None  # of one caller to one process; 0 is no limit
+    state_url: Annotated[str, Meta(pattern=r"^(postgresql://.*)?$")] = ""
+    catalogue_url: Annotated[str, Meta(pattern=r"^(https?://[^/]+(/[^/?]+)*/[a-z0-9][a-z0-9_.-]*/?)?$")] = ""
+    queue_url: Annotated[str, Meta(pattern=r"^(rediss?://.*)?$")] = ""
+    storage_url: str = ""
     smtp_url: Annotated[str, Meta(pattern=r"^(smtps?://([^\s:/@]+@)?[\w.-]+(:\d{1,5})?/?)?$")] = ""
 
 
@@ -60,4 +65,9 @@ def load_settings(home: Path) -> Settings:
     for name in Settings.__struct_fields__:
         if (text := os.environ.get(f"HYDROBROKER_{name.upper()}")) is not None:
             values[name] = text.replace(",", " ").split() if name == "allowed_hosts" else text
-    return parse_options(Settings, values)
+    settings = parse_options(Settings, values)
+    if settings.queue_url and not settings.public_url:
+        raise UsageError("with queue_url, set public_url too, as workers make links and call the broker there")
+    if settings.state_url and not (settings.catalogue_url and settings.storage_url):
+        raise UsageError("machines that share state_url must also share catalogue_url and storage_url")
+    return settings

@@ -1,6 +1,7 @@
 import csv
 import os
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -128,3 +129,11 @@ def waters(tmp_path_factory):
 
     with rivers(tmp_path_factory.mktemp("waters")) as served:
         yield served
+
+
+@pytest.fixture(scope="session")
+def servers():
+    from tests.servers import OpenSearch, Postgres, Redis, running
+
+    with running(Postgres, Redis, OpenSearch) as found:
+        yield SimpleNamespace(**dict(zip(("postgres", "redis", "opensearch"), found, strict=True)))

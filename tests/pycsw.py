@@ -31,7 +31,7 @@ def load(database, home, folder):
 
 
 @contextmanager
-def running(database, home, page=10):
+def running(database, home, page=10, workers=1):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/csw"
         contact = "".join(f"{key}=test\n" for key in _CONTACT)
@@ -41,7 +41,13 @@ def running(database, home, page=10):
             f"[metadata:main]\n{contact}[repository]\ndatabase={database}\ntable=records\n"
             "[metadata:inspire]\nenabled=false\n"
         )
-        command = [BIN / "gunicorn", "--log-level=error", f"--bind=fd://{listener.fileno()}", "pycsw.wsgi:application"]
+        command = [
+            BIN / "gunicorn",
+            "--log-level=error",
+            f"--workers={workers}",
+            f"--bind=fd://{listener.fileno()}",
+            "pycsw.wsgi:application",
+        ]
         environment = {"PYCSW_CONFIG": str(home / "pycsw.cfg")}
         with (home / "pycsw.log").open("w") as log, subprocess.Popen(
             command, env=environment, pass_fds=[listener.fileno()], cwd=home, stdout=log, stderr=log

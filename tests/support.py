@@ -3,7 +3,10 @@
 import importlib.util
 import json
 import os
+import subprocess
+import sys
 import threading
+import time
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,10 +17,10 @@ import httpx
 import numpy as np
 import pytest
 
-from broker.app import in_background
 from broker.formats.base import formats, save
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Bundle, TimeSeries
+from broker.server.processes import in_background
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -182,4 +185,36 @@ def http_server(answer):
 @contextmanager
 def serving(broker):
     with in_background(broker) as address, httpx.Client(base_url=address, trust_env=False, timeout=30) as client:
+        yield client
+
+
+def eventually(look, seconds=45):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@contextmanager
+def process(home, *words, **options):
+    """The command, once it has said its `first_line`. Its log is beside its home."""
+    command, log = [sys.executable, "-m", "broker", "--home", home, *words], home.with_suffix(".log")
+    with log.open("ab") as file, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file, **options) as running:
+        try:
+            running.first_line = running.stdout.readline().decode()
+            assert running.first_line, log.read_text()
+            yield running
+        finally:
+            running.kill()
+
+
+@contextmanager
+def server(home, *words, **options):
+    """`hydrobroker serve`, as a client whose `process` it is."""
+    with (
+        process(home, "serve", "--port", "0", *words, **options) as running,
+        httpx.Client(base_url=running.first_line.split()[2], trust_env=False, timeout=60) as client,
+    ):
+        client.process = running
         yield client

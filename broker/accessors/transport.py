@@ -3,21 +3,26 @@
 import copy
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import httpx
 
+from broker import metrics
 from broker.model.errors import ProviderError, UsageError
 from broker.model.source import VIA
+from broker.model.time import DAY
 from broker.settings import Settings
 
 MAX_REDIRECTS = 5
+MAX_QUEUED = 100  # turns that may be ahead of a request
 MAX_WAIT = 120  # seconds that a provider may ask us to hold a request
 _PUBLIC_HEADERS = ("Content-Type", "SOAPAction", "Idempotency-Key", VIA)  # any other may hold a key
 _PASSING = {408, 429, 502, 503, 504}
@@ -47,6 +52,22 @@ class _Passing(Exception):
 _REFUSALS = {404: Absent, 413: TooLarge, 414: TooLarge}
 
 
+# Given a source, a spacing and a time: when its next request may go, which is no earlier. That turn is then taken.
+Turns = Callable[[str, float, float], float]
+
+
+def _own_turns() -> Turns:
+    """For a connection that no other process shares."""
+    lock, following = threading.Lock(), [0.0]
+
+    def take(source: str, spacing: float, not_before: float) -> float:
+        with lock:
+            following[0] = max(following[0], not_before) + spacing
+            return following[0] - spacing
+
+    return take
+
+
 class Transport:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -63,15 +84,22 @@ class Connection:
     """One source's use of the transport. Its limits are shared by all of the broker's callers."""
 
     def __init__(
-        self, transport: Transport, url: str, concurrency: int, rate: float = 0, hosts: str = "", listed: bool = True
+        self,
+        transport: Transport,
+        url: str,
+        concurrency: int,
+        rate: float = 0,
+        hosts: str = "",
+        listed: bool = True,
+        source: str = "",
+        turns: Turns | None = None,
     ) -> None:
         self._client, self._settings = transport.client, transport.settings
         self._hosts = set(hosts.replace(",", " ").split())
         self._allowed = {*transport.settings.allowed_hosts * listed, *self._hosts}
         self._home = httpx.URL(url) if is_url(url) else None
         self._slots = threading.BoundedSemaphore(concurrency)
-        self._quiet_until = 0.0
-        self._spacing, self._next_turn, self._turns = rate and 1 / rate, 0.0, threading.Lock()
+        self._source, self._spacing, self._turns = source, rate and 1 / rate, turns or _own_turns()
 
     @staticmethod
     def checked(url: str) -> str:
@@ -115,7 +143,7 @@ class Connection:
                 try:
                     with self._slots:
                         self._await_quota(target, 0 if until else MAX_WAIT)
-                        status = self._follow(target, body, headers, path, until)
+                        status = self._timed(partial(self._follow, target, body, headers, path, until))
                     break
                 except _Passing as error:
                     if attempt == retries:
@@ -123,15 +151,20 @@ class Connection:
                     time.sleep(0.25 * 2**attempt)
             yield Reply(path, status)
 
+    def _timed(self, ask: Callable[[], int]) -> int:
+        started, status = time.monotonic(), 500
+        try:
+            return (status := ask())
+        finally:
+            if self._source:
+                metrics.timed("provider", time.monotonic() - started, self._source, "ok" if status < 400 else "error")
+
     def _await_quota(self, url: httpx.URL, patience: float) -> None:
-        with self._turns:
-            turn = max(self._next_turn, time.monotonic())
-            self._next_turn = turn + self._spacing
-        time.sleep(max(turn - time.monotonic(), 0))
-        while (wait := self._quiet_until - time.monotonic()) > 0:
-            if wait > patience:
-                raise ProviderError(f"{url.host} asks for no more requests in the next {wait:.0f} s")
-            time.sleep(wait)
+        if (rest := self._turns(self._source, 0, 0) - time.time()) > patience + self._spacing * MAX_QUEUED:
+            raise ProviderError(f"{url.host} asks for no more requests in the next {rest:.0f} s")
+        if self._spacing:
+            rest = self._turns(self._source, self._spacing, time.time()) - time.time()
+        time.sleep(max(rest, 0))
 
     def _follow(
         self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str], path: Path, until: float | None
@@ -143,7 +176,8 @@ class Connection:
                     headers = {name: value for name, value in headers.items() if name in _PUBLIC_HEADERS}
                 timeout = httpx.Timeout(max(until - time.monotonic(), 0.001)) if until else self._client.timeout
                 method = "GET" if body is None else "POST"
-                with self._client.stream(method, url, content=body, headers=headers, timeout=timeout) as response:
+                request = self._client.build_request(method, url, content=body, headers=headers, timeout=timeout)
+                with closing(self._headed(request, until)) as response:
                     if not response.has_redirect_location:
                         return self._receive(response, path, until)
                     url = url.join(response.headers["Location"])
@@ -154,6 +188,22 @@ class Connection:
         except (httpx.RequestError, httpx.InvalidURL) as error:
             raise _Passing(f"could not be reached or broke off ({error or type(error).__name__})") from error
         raise ProviderError(f"{url.host} redirects more than {MAX_REDIRECTS} times")
+
+    def _headed(self, request: httpx.Request, until: float | None) -> httpx.Response:
+        """httpx times each read alone, so headers that trickle would never end. A thread of their own awaits them."""
+        reply = Future[httpx.Response]()
+
+        def send() -> None:
+            try:
+                reply.set_result(self._client.send(request, stream=True))
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=send, daemon=True).start()
+        if not wait([reply], until + 0.1 - time.monotonic() if until else self._settings.deadline).done:
+            reply.add_done_callback(lambda late: None if late.exception() else late.result().close())
+            raise Silent(f"{request.url.host} had not begun its reply at the deadline")
+        return reply.result()
 
     def _is_own(self, url: httpx.URL) -> bool:
         """Another port is another service. Only the step up from http to https is the same one."""
@@ -178,8 +228,7 @@ class Connection:
         status, host = response.status_code, response.url.host
         answered = f"answered HTTP {status} {response.reason_phrase}".strip()
         if status in _PASSING:
-            wait = _retry_after(response.headers.get("Retry-After", ""))
-            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+            self._turns(self._source, 0, time.time() + min(_retry_after(response.headers.get("Retry-After", "")), DAY))
             raise _Passing(answered)
         if not response.is_success and status not in (400, 500):
             remedy = "; it needs a valid key, in the variable that token_env names" * (status in (401, 403))

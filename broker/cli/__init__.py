@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import data, jobs, ontology, operate, serve, stations
+from broker.cli import care, data, jobs, ontology, operate, serve, stations
 from broker.cli.common import Commands, home_option
 
 
@@ -30,5 +30,9 @@ for command in (
     operate.token,
     jobs.workflow,
     jobs.job,
+    serve.worker,
+    care.backup,
+    care.restore,
+    care.catalogue,
 ):
     main.add_command(command)

@@ -104,7 +104,7 @@ def awaited(broker: "Broker", job: "Job", *, quietly: bool = False) -> "Job":
     with ExitStack() as stack:
         while not job.status.final:
             if not _is_served(broker):
-                from broker.app import in_background
+                from broker.server.processes import in_background
 
                 stack.enter_context(in_background(broker))
             job = broker.gate().desk.wait(job.id, 0.5)

@@ -270,11 +270,14 @@ def token() -> None:
 @click.option("--role", "roles", multiple=True, metavar="ROLE", help="read, run, publish or admin [read].")
 @click.option("--view", "views", multiple=True, metavar="ID", help="A private view that it may read.")
 @click.option("--source", "sources", multiple=True, metavar="ID", help="A private source that it may read.")
+@click.option("--expires", default="", metavar="WHEN", help="A duration such as 90d, or its last day [never].")
 @home_option
-def add_token(name: str, roles: tuple[str, ...], views: tuple[str, ...], sources: tuple[str, ...]) -> None:
+def add_token(
+    name: str, roles: tuple[str, ...], views: tuple[str, ...], sources: tuple[str, ...], expires: str
+) -> None:
     """Print a new token. It is stored hashed, and cannot be shown again."""
     broker = open_broker()
-    secret = broker.add_token(name, roles, views, sources)
+    secret = broker.add_token(name, roles, views, sources, expires)
     click.echo(secret)
     holder = broker.caller(secret)
     for view in views:
@@ -293,10 +296,11 @@ def list_tokens() -> None:
             each.name,
             *(",".join(sorted(names)) for names in (each.roles, each.views, each.sources)),
             f"{each.created:%Y-%m-%d}",
+            each.expires and f"{each.expires:%Y-%m-%d %H:%MZ}{' (expired)' * each.expired}",
         )
         for each in callers
     )
-    table(("NAME", "ROLES", "VIEWS", "SOURCES", "CREATED"), rows)
+    table(("NAME", "ROLES", "VIEWS", "SOURCES", "CREATED", "EXPIRES"), rows)
 
 
 @token.command("revoke")

@@ -1,10 +1,8 @@
 """serve and demo."""
 
-import logging
 import os
 import shlex
 import socket
-from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -23,28 +21,56 @@ _OZONE, _DAY = "generated-ozone", date(2006, 9, 24)
 @click.command()
 @click.option("--host", help="The address to listen on [127.0.0.1].")
 @click.option("--port", type=int, help="[8000]")
+@click.option(
+    "--workers", type=click.IntRange(1, 256), default=1, help="Processes, of which each core can run one [1]."
+)
 @home_option
-def serve(host: str | None, port: int | None) -> None:
-    """Serve the catalogue and its values over HTTP."""
-    from broker.app import listen
+def serve(host: str | None, port: int | None, workers: int) -> None:
+    """Serve the portal, the catalogue and its values over HTTP."""
+    from broker.server.processes import listen
 
     broker = open_broker()
-    _serve(broker, listen(host or broker.settings.host, broker.settings.port if port is None else port))
+    _serve(broker, listen(host or broker.settings.host, broker.settings.port if port is None else port), workers)
 
 
-def _serve(broker: "Broker", listener: socket.socket) -> None:
-    from broker.app import Server, address_of
+def _serve(broker: "Broker", listener: socket.socket, workers: int = 1) -> None:
+    from broker.server.logs import start_logging
+    from broker.server.processes import Server, address_of, serve_in_processes
 
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("hydrobroker").setLevel(logging.INFO)
-    running, address = Server(broker), address_of(listener)
+    start_logging()
+    running, address = Server(broker) if workers == 1 else None, address_of(listener)
     paths = ("om-api/observations?limit=1", "oapi/collections/stations/items", "opensearch/query?st=rain", "csw")
     click.echo(
         f"Serving on {address} (Ctrl-C stops it). Open that in a browser, or try:"
         + "".join(f"\n  {address}/{path}" for path in paths)
     )
-    with suppress(KeyboardInterrupt):
+    if running:
         running.run([listener])
+    else:
+        serve_in_processes(broker.home, listener, workers)
+    os._exit(0)  # an orderly exit would wait for every slow provider
+
+
+@click.command()
+@click.option("--metrics-port", type=int, help="Serve its own Prometheus metrics there, on the host of the settings.")
+@home_option
+def worker(metrics_port: int | None) -> None:
+    """Run jobs from the queue that queue_url names."""
+    from prometheus_client import start_http_server
+
+    from broker import metrics
+    from broker.orchestrator.jobs.queue import CeleryWorker
+    from broker.server.logs import start_logging
+
+    if not (broker := open_broker()).settings.queue_url:
+        raise UsageError("a worker needs queue_url; without it, `hydrobroker serve` runs the jobs itself")
+    start_logging()
+    if metrics_port:
+        metrics.start()
+        start_http_server(metrics_port, broker.settings.host)
+    with CeleryWorker(broker.jobs) as running:
+        click.echo("Waiting for jobs (Ctrl-C stops it)")
+        running.consume()
 
 
 @click.command()
@@ -56,12 +82,12 @@ def demo(port: int | None, keep_serving: bool) -> None:
 
     It starts five invented agencies on this machine, harvests them, searches, downloads, maps an ozone hole and serves.
     """
-    from broker.app import listen
     from broker.cli.data import report, show
     from broker.cli.jobs import awaited, deliver
     from broker.cli.operate import harvest_all
     from broker.demo import AGENCIES, running_agencies
     from broker.demo.ozone import write_generated
+    from broker.server.processes import listen
     from broker.settings import find_home
 
     own_home = chosen_home() or os.environ.get("HYDROBROKER_HOME")

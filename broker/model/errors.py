@@ -5,6 +5,8 @@ BrokerError
 │   ├── BadParameter and one of its parameters is to blame
 │   └── NotFound    it names something that does not exist, or that the caller may not see
 ├── Unauthorised    the token is unknown, or lacks a role
+├── Unavailable     one of the broker's own stores or its disk cannot be used just now
+│   └── TooMany     the caller must slow down
 ├── FormatError     a document cannot be read, or data cannot be written in a format
 │   └── Fault       the document is a service's error report
 ├── ProviderError   a provider did not deliver
@@ -64,6 +66,16 @@ class NotFound(UsageError):
 
 class Unauthorised(BrokerError):
     pass
+
+
+class Unavailable(BrokerError):
+    retry_after = 5
+
+
+class TooMany(Unavailable):
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class FormatError(BrokerError):

@@ -65,6 +65,7 @@ class Job(Struct, kw_only=True):
     hosts: tuple[str, ...] = ()  # which its workflow names
     notify: dict[Status, tuple[str, ...]] = {}  # who is told of which end
     inputs: Texts = {}
+    uploads: tuple[str, ...] = ()  # the inputs that are files in its folder
     asked: Texts = {}  # how its caller wants the results
     status: Status = Status.ACCEPTED
     progress: float = 0

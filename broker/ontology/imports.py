@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from broker.model.errors import FormatError, NotFound, UsageError
-from broker.ontology.concepts import IMPORTS, counterparts, write_table
+from broker.ontology.concepts import IMPORTS, Concept, counterparts, write_table
 
 
 class ImportSummary(NamedTuple):
@@ -43,3 +45,15 @@ def remove_import(name: str, home: Path) -> None:
 
 def _table(name: str, home: Path) -> Path:
     return home / IMPORTS / f"{name}.json"
+
+
+def imported_tables(home: Path) -> dict[str, str]:
+    return {name: _table(name, home).read_text(encoding="utf-8") for name in import_names(home)}
+
+
+def mirror_tables(tables: dict[str, str], home: Path) -> None:
+    own = imported_tables(home)
+    for name in own.keys() - tables.keys():
+        _table(name, home).unlink(missing_ok=True)
+    for name in (name for name, text in tables.items() if own.get(name) != text):
+        write_table(_table(name, home), msgspec.json.decode(tables[name], type=list[Concept]))

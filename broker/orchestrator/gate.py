@@ -278,7 +278,7 @@ class Gate:
 
     def original(self, record_id: str) -> bytes:
         """The provider's own metadata."""
-        return self._catalogue.original(self.by_id([record_id])[0].id)
+        return self._catalogue.originals([self.by_id([record_id])[0].id]).get(record_id, b"")
 
     def lessons(self, ids: Sequence[str]) -> dict[str, Lesson]:
         """What is known of the values of those of these series that have passed through."""

@@ -1,33 +1,39 @@
 """A home folder, and what its operator does to it: sources, harvests, views and tokens."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import BrokerError, NotFound, Problem, Unauthorised, UsageError, summarise
+from broker.model.errors import NotFound, Problem, Unauthorised, Unavailable, UsageError, summarise
 from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
+from broker.model.time import Period, naive_utc, parse_duration
 from broker.ontology.concepts import Ontology, ontology
-from broker.ontology.imports import ImportSummary, import_skos, remove_import
+from broker.ontology.imports import ImportSummary, import_skos, imported_tables, mirror_tables, remove_import
 from broker.ontology.overrides import check_overrides
 from broker.orchestrator.completeness import Lesson, in_words
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.providers import Providers
 from broker.orchestrator.vocabulary import reaugment
 from broker.orchestrator.watch import Watch
-from broker.registry.cache import Cache
-from broker.registry.embedded import EmbeddedCatalogue
+from broker.registry import cache, embedded
+from broker.registry.catalogue import Catalogue
+from broker.registry.database import Database, SharedDatabase, stored_version
+from broker.registry.shelf import Shelf
 from broker.registry.state import State
 from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
+from broker.registry.versions import upgrades
 from broker.registry.views import View, parse_view, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
 
@@ -47,18 +53,43 @@ class Home:
         self.home = find_home(home).absolute()
         self.settings = load_settings(self.home)
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(self.home / "open.lock"):  # two first starts would both create the tables
-            self.state = State(self.home / "state.sqlite")
-            self.catalogue = EmbeddedCatalogue(self.home / "catalogue.sqlite")
-            self.cache = Cache(self.home / "cache.sqlite", self.settings.cache_mb << 20)
-        self._providers = Providers(self.settings, self.cache, self.state.pushed, self.home / "pushed")
+        self._check_versions()
+        settings, self._mirrored = self.settings, -math.inf
+        try:
+            self.state = State(settings.state_url or self.home / "state.sqlite")
+            self.shelf = Shelf(self.home, settings.storage_url)
+            with self.state.lock("open"):
+                self.catalogue = self.open_catalogue(settings.catalogue_url)
+                index: Database | SharedDatabase = (
+                    SharedDatabase(self.state.engine, cache.SCHEMA)
+                    if settings.state_url
+                    else Database(
+                        self.home / "cache.sqlite", cache.FORMAT_VERSION, cache.SCHEMA, "PRAGMA synchronous = NORMAL;"
+                    )
+                )
+        except ModuleNotFoundError as error:
+            raise UsageError(f"the settings need {error.name}; install hydrobroker[cluster]") from error
+        self.cache = cache.Cache(index, settings.cache_mb << 20, self.shelf.storage)
+        self._providers = Providers(settings, self.cache, self.state, self.shelf)
         self.watch = Watch(self._watched, self.outdated, self.harvest)
+
+    def _check_versions(self) -> None:
+        """Of the other files, before the state is upgraded."""
+        for name, current in (("catalogue", embedded.FORMAT_VERSION), ("cache", cache.FORMAT_VERSION)):
+            upgrades(path := self.home / f"{name}.sqlite", max(stored_version(path), current), current, {})
+
+    def open_catalogue(self, url: str) -> Catalogue:
+        if not url:
+            return embedded.EmbeddedCatalogue(self.home / "catalogue.sqlite")
+        from broker.registry.cluster import ClusterCatalogue
+
+        return ClusterCatalogue(url, lambda: self.state.lock("publishing"))
 
     def close(self) -> None:
         self._providers.close()
         self.catalogue.close()
         self.cache.close()
-        self.state.engine.dispose()
+        self.state.close()
 
     def __enter__(self) -> Self:
         return self
@@ -87,14 +118,36 @@ class Home:
 
     @property
     def ontology(self) -> Ontology:
+        """Another machine's import is seen within ten seconds."""
+        if self.settings.state_url and time.monotonic() > self._mirrored + 10:
+            mirror_tables(self.state.imports.all(), self.home)
+            self._mirrored = time.monotonic()
         return ontology(self.home)
+
+    def share_ontology(self) -> None:
+        if self.settings.state_url:
+            tables = imported_tables(self.home)
+            for name in self.state.imports.all().keys() - tables.keys():
+                self.state.imports.remove(name)
+            for name, text in tables.items():
+                self.state.imports.put(name, text)
+
+    @contextmanager
+    def _changing_ontology(self) -> Iterator[None]:
+        self._mirrored = -math.inf
+        assert self.ontology  # which brings in what other machines have imported
+        yield
+        self.share_ontology()
 
     def import_ontology(self, path: str | os.PathLike[str]) -> tuple[ImportSummary, int]:
         """What the SKOS file added, and how many records changed."""
-        return import_skos(Path(path), self.home), self.rematch()
+        with self._changing_ontology():
+            summary = import_skos(Path(path), self.home)
+        return summary, self.rematch()
 
     def remove_ontology(self, name: str) -> int:
-        remove_import(name, self.home)
+        with self._changing_ontology():
+            remove_import(name, self.home)
         return self.rematch()
 
     def rematch(self) -> int:
@@ -217,11 +270,14 @@ class Home:
             elif absent := draft.absent():
                 draft.publish(withdraw=absent)
 
-    def harvesting(self, source_id: str, *, wait: bool = False) -> AbstractContextManager[object]:
-        try:
-            return FileLock(self.home / f"source-{source_id}.lock").acquire(timeout=-1 if wait else _PATIENCE)
-        except Timeout:
-            raise BrokerError(f"the source {source_id} is being harvested; try again when that is done") from None
+    @contextmanager
+    def harvesting(self, source_id: str, *, wait: bool = False) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.state.lock(f"source-{source_id}", None if wait else _PATIENCE))
+            except TimeoutError:
+                raise Unavailable(f"the source {source_id} is being harvested; try again when that is done") from None
+            yield
 
     def harvest(
         self,
@@ -284,9 +340,14 @@ class Home:
     # Tokens
 
     def add_token(
-        self, name: str, roles: Iterable[str] = (), views: Sequence[str] = (), sources: Sequence[str] = ()
+        self,
+        name: str,
+        roles: Iterable[str] = (),
+        views: Sequence[str] = (),
+        sources: Sequence[str] = (),
+        expires: str = "",
     ) -> str:
-        """The secret, which is not stored and cannot be shown again."""
+        """The secret, which is not stored and cannot be shown again. It expires after a duration, or a date."""
         roles = set(roles) | ({Role.READ} if views or sources or not roles else set())
         if unknown := sorted(roles - set(Role)):
             raise UsageError(f"{unknown[0]!r} is not a role; there are {', '.join(Role)}")
@@ -303,6 +364,7 @@ class Home:
             frozenset(views),
             frozenset(sources),
             datetime.now(UTC),
+            _expiry(expires) if expires else None,
         )
         self.state.tokens.put(hashed(secret), caller)
         return secret
@@ -324,9 +386,21 @@ class Home:
             caller := self.jobs.bearer(secret) if secret.startswith("job-") else self.state.tokens.find(hashed(secret))
         ):
             raise Unauthorised("the token is unknown or revoked")
+        if caller.expired:
+            raise Unauthorised(f"the token expired at {caller.expires:%Y-%m-%d %H:%M} UTC")
         return caller
 
     def _change_tokens(self, change: Callable[[Caller], Caller]) -> None:
         """A right ends with what it names, and does not pass to a later namesake."""
         for key in self.state.tokens.all():
             self.state.tokens.change(key, change)
+
+
+def _expiry(text: str) -> datetime:
+    if re.match(r"\d{4}-", text):
+        moment = naive_utc(Period.parse(None, text).end or datetime.min).replace(tzinfo=UTC)
+    else:
+        moment = datetime.now(UTC) + timedelta(seconds=parse_duration(text).longest)
+    if moment <= datetime.now(UTC):
+        raise UsageError(f"the expiry {text!r} is not in the future")
+    return moment

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from broker import plugins
@@ -11,7 +10,8 @@ from broker.model.options import parse_options
 from broker.model.sensor import PUSHED
 from broker.model.source import Source
 from broker.registry.cache import Cache
-from broker.registry.pushed import PushedStore
+from broker.registry.shelf import Shelf
+from broker.registry.state import State
 from broker.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,8 +27,13 @@ class Provider(NamedTuple):
 
 
 class Providers:
-    def __init__(self, settings: Settings, cache: Cache, pushed: PushedStore, grids: Path) -> None:
-        self._settings, self.cache, self._pushed = settings, cache, {"store": pushed, "folder": grids}
+    def __init__(self, settings: Settings, cache: Cache, state: State, shelf: Shelf) -> None:
+        self._settings, self.cache, self._state, self._pushed = (
+            settings,
+            cache,
+            state,
+            {"store": state.pushed, "shelf": shelf},
+        )
         self._supply: "Supply | None" = None
         self._lock = threading.Lock()
         self._transport: "Transport | None" = None
@@ -56,7 +61,15 @@ class Providers:
                     source.id,
                     source.url,
                     options,
-                    Connection(self._transport, source.url, options.concurrency, options.rate, options.hosts),
+                    Connection(
+                        self._transport,
+                        source.url,
+                        options.concurrency,
+                        options.rate,
+                        options.hosts,
+                        source=source.id,
+                        turns=self._state.take_turn,
+                    ),
                     **(self._pushed if source.type == PUSHED else {}),
                 )
                 # The connection keeps to the limit. The spare threads let the next replies come while some are read.

@@ -1,7 +1,6 @@
 """Sensors and their observations, as one caller may insert and delete them."""
 
 import dataclasses
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from broker.formats import ozone
 from broker.formats.base import read_file, reader_of
 from broker.formats.netcdf.grid import grid_records, moments, read_grid, write_grid
 from broker.formats.sensors import Insertion, read_values
-from broker.model.errors import BadParameter, BrokerError, FormatError, Unauthorised, UsageError, summarise
+from broker.model.errors import BadParameter, FormatError, Unauthorised, UsageError, summarise
 from broker.model.job import new_id
 from broker.model.record import Entry, Record
 from broker.model.sensor import PUSHED, Reference, Sensor, Subject
@@ -63,7 +62,7 @@ class Publisher:
     def insert_sensor(self, sensor: Sensor) -> Sensor:
         """Again, it is described anew, and keeps its offering, its properties and its values."""
         if not self._home.state.sources.find(self._source):
-            with suppress(BrokerError):  # another request was first
+            with suppress(UsageError):  # another request was first
                 self._home.add_source(self._source, PUSHED, "")
         with self._home.harvesting(self._source, wait=True):
             self._home.state.sources.get(self._source)
@@ -87,7 +86,7 @@ class Publisher:
             accessor.store.remove(each.record.id for each in own)
             self._sensors.remove(f"{self._source} {procedure}")
             for name in (name for each in own for name in each.files):
-                (accessor.folder / name).unlink(missing_ok=True)
+                accessor.shelf.drop(accessor.folder / name)
 
     def _accessor(self) -> Pushed:
         return cast(Pushed, self._home.accessor(self._source))
@@ -142,7 +141,7 @@ class Publisher:
         for subject, record, path in grids:
             record = self._adopted(replace(record, variant=_shape(path, record)), subject, sensors[subject.procedure])
             held = changed.get(record.id) or accessor.store.find(record.id)
-            changed[record.id] = accessor.with_grid(record, _kept(path, accessor.folder), held)
+            changed[record.id] = accessor.with_grid(record, _kept(path, accessor), held)
             replaced |= set(held.files if held else ()) - set(changed[record.id].files)
         accessor.store.put((each, blocks[id]) for id, each in changed.items())
         now, known = datetime.now(UTC), self._home.ontology
@@ -150,7 +149,7 @@ class Publisher:
             draft.add(Entry(prepared(each.record, accessor.options, now, known)) for each in changed.values())
             draft.publish()
         for name in replaced:
-            (accessor.folder / name).unlink(missing_ok=True)
+            accessor.shelf.drop(accessor.folder / name)
 
     def _adopted(self, record: Record, subject: Subject, sensor: Sensor) -> Record:
         station = record.station
@@ -171,10 +170,9 @@ def _shape(path: Path, record: Record) -> str:
     )
 
 
-def _kept(path: Path, folder: Path) -> str:
-    folder.mkdir(exist_ok=True)
-    with Path(shutil.move(path, folder / (name := f"{new_id()}.nc"))).open("rb+") as file:
-        os.fsync(file.fileno())
+def _kept(path: Path, accessor: Pushed) -> str:
+    accessor.folder.mkdir(exist_ok=True)
+    accessor.shelf.keep(Path(shutil.move(path, accessor.folder / (name := f"{new_id()}.nc"))))
     return name
 
 

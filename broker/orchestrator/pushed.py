@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from broker.model.spans import micros
 from broker.model.time import DAY, Days, Period, naive_utc
 from broker.orchestrator.harmonise import augmented, in_unit
 from broker.registry.pushed import Held, PushedStore
+from broker.registry.shelf import Shelf
 
 if TYPE_CHECKING:
     import xarray
@@ -27,9 +27,9 @@ MAX_GRID_BYTES = 400 << 20  # of files, in one request
 
 
 class Pushed(Accessor[SourceOptions]):
-    def __init__(self, *usual: Any, store: PushedStore, folder: Path) -> None:
+    def __init__(self, *usual: Any, store: PushedStore, shelf: Shelf) -> None:
         super().__init__(*usual)
-        self.store, self.folder = store, folder
+        self.store, self.shelf, self.folder = store, shelf, shelf.home / "pushed"
 
     @property
     def cached(self) -> bool:
@@ -59,7 +59,7 @@ class Pushed(Accessor[SourceOptions]):
 
         files, (start, stop), name = self._held(record).files, Days.of(period), record.variable.code
         chosen = [file for file, (first, last) in files.items() if last >= start * DAY and first < stop * DAY]
-        paths = [self.folder / each for each in chosen or list(files)[:1]]
+        paths = [self.shelf.fetched(self.folder / each) for each in chosen or list(files)[:1]]
         if sum(each.stat().st_size for each in paths[1:]) > MAX_GRID_BYTES:
             raise UsageError(f"one request takes at most {MAX_GRID_BYTES >> 20} MB of a pushed grid; ask for less")
         grids = [read_grid(each, name, period) for each in paths]

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from broker import metrics
 from broker.accessors.base import Accessor
 from broker.model.errors import PartialResult, ProviderError, summarise
 from broker.model.record import Record
@@ -88,6 +89,7 @@ class Supply:
             return Supplied(window.pieces, _moment(window.fetched))
         stored = [] if refresh else self.cache.read(_key(accessor, record), days)
         windows, gaps = [Window.load(each).cut(days) for each in stored], self._gaps(stored, days)
+        metrics.counted("cache", "miss" if gaps else "hit")
         stale = lacking = ""
         try:
             while gaps:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -103,5 +104,7 @@ def reaugment(catalogue: Catalogue, gate: Gate, source: str, options: ReadOption
     stored = (replace(each, changed=None) for each in gate.records(Is(Field.SOURCE, (source,))))
     changed = (new for old in stored if (new := augment(old, options, gate.ontology)) != old)
     with catalogue.draft(source) as draft:
-        draft.add(Entry(record, catalogue.original(record.id)) for record in changed)
+        while batch := list(islice(changed, 2000)):
+            originals = catalogue.originals([each.id for each in batch])
+            draft.add(Entry(each, originals.get(each.id, b"")) for each in batch)
         return draft.publish().changed

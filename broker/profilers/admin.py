@@ -35,6 +35,7 @@ class NewToken(Struct, forbid_unknown_fields=True):
     roles: list[str] = []
     views: list[str] = []
     sources: list[str] = []
+    expires: str = ""
 
 
 class Admin:

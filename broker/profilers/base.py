@@ -12,11 +12,14 @@ from broker.model.errors import (
     FormatError,
     NotFound,
     ProviderError,
+    TooMany,
     Unauthorised,
+    Unavailable,
     UsageError,
 )
 from broker.orchestrator.gate import Gate
 
+MAX_FIELDS = 50_000
 XML = "application/xml; charset=utf-8"
 XML_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
@@ -28,6 +31,7 @@ class NotAllowed(UsageError):
 
 
 _STATUSES = {NotAllowed: 405, NotFound: 404, UsageError: 400, Unauthorised: 401, ProviderError: 502, FormatError: 422}
+_STATUSES |= {TooMany: 429, Unavailable: 503}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Request:
         """The body's keys and values; None if it is XML."""
         if b"<" in self.body.lstrip()[:4]:
             return None
+        if self.body.count(b"&") > MAX_FIELDS:
+            raise UsageError(f"a form has at most {MAX_FIELDS:,} fields")
         return parse_qsl(self.body.decode(errors="replace"), keep_blank_values=True)
 
     def query_with(self, **changes: object) -> str:
@@ -94,6 +100,7 @@ def refusal(error: BrokerError, response: Response) -> Response:
     """With the error's status, and the headers that go with it."""
     headers = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthorised) else {}
     headers |= {"Allow": ", ".join(error.methods)} if isinstance(error, NotAllowed) else {}
+    headers |= {"Retry-After": str(error.retry_after)} if isinstance(error, Unavailable) else {}
     return replace(response, status=status_of(error), headers=headers)
 
 

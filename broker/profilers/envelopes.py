@@ -52,7 +52,11 @@ def fault(error: BrokerError, version: str, detail: str = "") -> Response:
     body = soap.fault(version, message_of(error), detail, senders=status_of(error) < 500)
     response = refusal(error, document(body, version))
     # Clients of SOAP 1.1 look for a fault only in a reply of 500.
-    return replace(response, status=500) if version == soap.SOAP_11 and response.status != 401 else response
+    return (
+        replace(response, status=500)
+        if version == soap.SOAP_11 and response.status not in (401, 429, 503)
+        else response
+    )
 
 
 def soap_refusal(error: BrokerError, request: Request) -> Response:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import parse_qsl
 from xml.sax.saxutils import escape
 
 from broker.formats import tree
@@ -116,8 +115,8 @@ def _reply(request: Request, gate: Gate, correlation: str) -> Response:
     page = macros("broker.profilers", "wns").page
     if request.method != "POST":
         return Response(str(page(sent=False)).encode(), _HTML)
-    if request.form() is not None:
-        gate.desk.recipients.reply(correlation, dict(parse_qsl(request.body.decode(errors="replace"))).get("reply", ""))
+    if (form := request.form()) is not None:
+        gate.desk.recipients.reply(correlation, dict(form).get("reply", ""))
         return Response(str(page(sent=True)).encode(), _HTML)
     root = unwrapped(request.body)[0]
     if tree.name(root) != "ReplyMessage" or _text(root, "CorrID") != correlation:

@@ -137,7 +137,10 @@ class Catalogue(Protocol):
     def shared_codes(self, query: Query) -> set[str]:
         """The codes, without case and accents, that several of the matching stations have."""
 
-    def original(self, record_id: str) -> bytes:
+    def originals(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """The providers' own metadata, of those records that there are."""
+
+    def close(self) -> None:
         ...
 
     def draft(self, source: str) -> AbstractContextManager[Draft]:

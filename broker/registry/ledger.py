@@ -9,19 +9,19 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import json
 
-from broker.model.errors import BrokerError
 from broker.model.job import Answer, Job, Message, Status
+from broker.registry.sql import Name
 
 TABLES = sa.MetaData()
 
 
 def _table(name: str, *columns: sa.Column[Any], **indexes: str) -> sa.Table:
     listed = (sa.Index(f"{name}_{index}", *names.split()) for index, names in indexes.items())
-    return sa.Table(name, TABLES, sa.Column("id", sa.Text, primary_key=True), *columns, *listed)
+    return sa.Table(name, TABLES, sa.Column("id", Name, primary_key=True), *columns, *listed)
 
 
 def _texts(names: str) -> list[sa.Column[str]]:
-    return [sa.Column(name, sa.Text) for name in names.split()]
+    return [sa.Column(name, Name) for name in names.split()]
 
 
 def _times(names: str) -> list[sa.Column[Any]]:
@@ -48,7 +48,7 @@ _SCHEDULES = _table("schedules", *_texts("job"), *_times("due"))
 _TURN = _table("turn", *_times("taken"))
 
 # Those that run for every event are built once, which halves their cost.
-_ID = sa.bindparam("of", type_=sa.Text)
+_ID = sa.bindparam("of", type_=Name)
 _JOB, _MEMORY = (sa.select(each).where(_JOBS.c.id == _ID) for each in (_JOBS.c.body, _JOBS.c.memory))
 _SAVE, _ADD, _TAKE_TURN = _JOBS.update().where(_JOBS.c.id == _ID), _JOBS.insert(), _TURN.update()
 _READY = sa.select(_JOBS.c.ready, _JOBS.c.body).where(_JOBS.c.lane == _ID, _JOBS.c.ready.is_not(None))
@@ -73,11 +73,8 @@ class Ledger:
 
     @contextmanager
     def reading(self) -> Iterator["Books"]:
-        try:
-            with self._engine.connect() as connection:
-                yield Books(connection)
-        except sa.exc.DatabaseError as error:
-            raise BrokerError(f"the jobs cannot be used: {error.orig}") from error
+        with self._engine.connect() as connection:
+            yield Books(connection)
 
     @contextmanager
     def writing(self) -> Iterator["Books"]:
@@ -120,6 +117,17 @@ class Books:
 
     def next_up(self, lane: str, most: int) -> list[tuple[float, Job]]:
         return [(ready, _job(body)) for ready, body in self._run(_READY, {"of": lane, "most": most})]
+
+    def ready(self, id: str) -> Job | None:
+        """If it is due, and no worker has it."""
+        body = self.connection.scalar(_JOB.where(_JOBS.c.ready <= time.time() + 1), {"of": id})
+        return None if body is None else _job(body)
+
+    def census(self) -> dict[str, int]:
+        busy, due = _JOBS.c.worker.is_not(None), _JOBS.c.ready <= time.time()
+        state = sa.case((~_JOBS.c.open, "ended"), (busy, "running"), (due, "due"), else_="waiting").label("state")
+        counts = self._run(sa.select(state, sa.func.count()).group_by("state")).tuples().all()
+        return dict.fromkeys(("due", "running", "waiting", "ended"), 0) | dict(counts)
 
     def expired(self) -> list[str]:
         return list(self._all(sa.select(_JOBS.c.id).where(_JOBS.c.expires < time.time()).limit(500)))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 import sqlalchemy as sa
 from msgspec import Struct, json
 
-from broker.model.errors import BrokerError
 from broker.model.record import Record
 
 TABLES = sa.MetaData()
@@ -54,17 +53,14 @@ class PushedStore:
 
     def put(self, changes: Iterable[tuple[Held, Mapping[int, bytes]]]) -> None:
         """All of them or none."""
-        try:
-            with self._engine.begin() as connection:
-                for held, blocks in changes:
-                    id, run = held.record.id, connection.execute
-                    run(_SERIES.delete().where(_SERIES.c.id == id))
-                    run(_SERIES.insert().values(id=id, source=held.record.source, body=json.encode(held).decode()))
-                    for number, points in blocks.items():
-                        run(_BLOCKS.delete().where(_BLOCKS.c.series == id, _BLOCKS.c.number == number))
-                        run(_BLOCKS.insert(), {"series": id, "number": number, "points": points})
-        except sa.exc.DatabaseError as error:
-            raise BrokerError(f"the values could not be stored: {error.orig}") from error
+        with self._engine.begin() as connection:
+            for held, blocks in changes:
+                id, run = held.record.id, connection.execute
+                run(_SERIES.delete().where(_SERIES.c.id == id))
+                run(_SERIES.insert().values(id=id, source=held.record.source, body=json.encode(held).decode()))
+                for number, points in blocks.items():
+                    run(_BLOCKS.delete().where(_BLOCKS.c.series == id, _BLOCKS.c.number == number))
+                    run(_BLOCKS.insert(), {"series": id, "number": number, "points": points})
 
     def remove(self, ids: Iterable[str]) -> None:
         with self._engine.begin() as connection:

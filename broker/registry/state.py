@@ -1,7 +1,9 @@
 """The operator's sources, views, tokens and workflows, the reports of harvests, and the ledger of jobs."""
 
 import secrets
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -9,37 +11,31 @@ from typing import Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from broker.model.errors import BrokerError, NotFound, UsageError
+from broker.model.errors import NotFound, UsageError
 from broker.model.sensor import Sensor
 from broker.model.source import HarvestReport, Source
 from broker.model.workflow import Definition, Deployment, Recipient
-from broker.registry import pushed
+from broker.registry import ledger, pushed
 from broker.registry.ledger import Ledger
+from broker.registry.sql import Name, engine_for, locked, upsert
 from broker.registry.tokens import Caller
+from broker.registry.versions import Migrations, upgrades
 from broker.registry.views import View
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+MIGRATIONS: Migrations = {}
 _METADATA = sa.MetaData()
 _VERSION = sa.Table("format", _METADATA, sa.Column("version", sa.Integer, nullable=False))
+_TURNS = sa.Table("provider_turns", _METADATA, sa.Column("id", Name, primary_key=True), sa.Column("next", sa.Double))
 _TABLES = {
     name: sa.Table(
-        f"{name}s", _METADATA, sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.Text, nullable=False)
+        f"{name}s", _METADATA, sa.Column("id", Name, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
-    for name in (
-        "source",
-        "view",
-        "token",
-        "harvest",
-        "removal",
-        "fact",
-        "workflow",
-        "definition",
-        "recipient",
-        "sensor",
-    )
+    for name in "source view token harvest removal fact workflow definition recipient sensor import".split()
 }
+TABLES = [table for each in (_METADATA, pushed.TABLES, ledger.TABLES) for table in each.sorted_tables]
 
 
 class Store(Generic[T]):
@@ -47,12 +43,12 @@ class Store(Generic[T]):
 
     def __init__(self, engine: sa.Engine, name: str, kind: type[T]) -> None:
         self._engine, self._name, self._table = engine, name, _TABLES[name]
-        self._all = self._table.select().order_by("id")  # every request runs it
+        self._all = self._table.select()  # every request runs it
         self._decode = msgspec.json.Decoder(kind).decode
 
     def all(self) -> dict[str, T]:
         with self._engine.connect() as connection:
-            return {id: self._decode(body) for id, body in connection.execute(self._all)}
+            return {id: self._decode(body) for id, body in sorted(connection.execute(self._all).tuples())}
 
     def find(self, id: str) -> T | None:
         with self._engine.connect() as connection:
@@ -65,20 +61,22 @@ class Store(Generic[T]):
         return found
 
     def put(self, id: str, document: T, *, replace: bool = True) -> None:
+        row = {"id": id, "body": msgspec.json.encode(document).decode()}
         try:
             with self._engine.begin() as connection:
-                if replace:
-                    connection.execute(self._table.delete().where(self._table.c.id == id))
-                connection.execute(self._table.insert().values(id=id, body=msgspec.json.encode(document).decode()))
+                connection.execute(
+                    upsert(connection, self._table, row, row) if replace else self._table.insert().values(row)
+                )
         except sa.exc.IntegrityError:
             raise UsageError(f"there is already a {self._name} {id!r}") from None
 
     def change(self, id: str, change: Callable[[T], T]) -> None:
-        """Does nothing if the document is removed meanwhile."""
-        if (found := self.find(id)) is not None:
-            body = msgspec.json.encode(change(found)).decode()
-            with self._engine.begin() as connection:
-                connection.execute(self._table.update().where(self._table.c.id == id).values(body=body))
+        """Does nothing if there is no such document."""
+        own = self._table.update().where(self._table.c.id == id)
+        with self._engine.begin() as connection:
+            connection.execute(own.values(id=id))  # which keeps other writers out
+            if (body := connection.scalar(sa.select(self._table.c.body).where(self._table.c.id == id))) is not None:
+                connection.execute(own.values(body=msgspec.json.encode(change(self._decode(body))).decode()))
 
     def remove(self, id: str) -> None:
         with self._engine.begin() as connection:
@@ -86,17 +84,12 @@ class Store(Generic[T]):
 
 
 class State:
-    def __init__(self, path: Path) -> None:
-        self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 60}, max_overflow=-1
-        )
-        try:
-            with self.engine.begin() as connection:
-                version = self._version(connection)
-        except sa.exc.DatabaseError as error:
-            raise BrokerError(f"{path} cannot be used: {error.orig}") from error
-        if version != FORMAT_VERSION:
-            raise BrokerError(f"{path} was written by a newer or an unreleased hydrobroker, in format {version}")
+    def __init__(self, place: Path | str) -> None:
+        """An SQLite file, or PostgreSQL's address."""
+        self.engine = engine_for(place)
+        self._folder = place.parent if isinstance(place, Path) else Path()
+        with self.lock("open"), self.engine.begin() as connection:  # two first starts would both create the tables
+            self._upgrade(connection, place if isinstance(place, Path) else "the state's database")
         self.sources = Store(self.engine, "source", Source)
         self.views = Store(self.engine, "view", View)
         self.tokens = Store(self.engine, "token", Caller)  # by the hash of the secret
@@ -106,21 +99,56 @@ class State:
         self.definitions = Store(self.engine, "definition", Definition)
         self.recipients = Store(self.engine, "recipient", Recipient)
         self.sensors = Store(self.engine, "sensor", Sensor)  # by their sources and procedures
+        self.imports = Store(self.engine, "import", str)  # the ontology's, for other machines
         self.pushed = pushed.PushedStore(self.engine)
         self.ledger = Ledger(self.engine)
-        facts = Store(self.engine, "fact", str)
+        self._facts = Store(self.engine, "fact", str)
         for name, size in (("identity", 8), ("key", 32)):
-            if not facts.find(name):
-                facts.put(name, secrets.token_hex(size))
-        self.identity = facts.get("identity")  # by which it knows a search that has come back to it
-        self.key = facts.get("key").encode()  # which signs what only this broker can have made
+            with suppress(UsageError):
+                if not self._facts.find(name):
+                    self._facts.put(name, secrets.token_hex(size), replace=False)
+        self.identity = self._facts.get("identity")  # by which it knows a search that has come back to it
+
+    @property
+    def key(self) -> bytes:
+        """It signs what only this broker can have made."""
+        return self._facts.get("key").encode()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def lock(self, name: str, patience: float | None = None) -> AbstractContextManager[None]:
+        return locked(self.engine, self._folder, name, patience)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.engine.name == "sqlite" else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
+
+    def take_turn(self, source: str, spacing: float, not_before: float) -> float:
+        """When a request may go to the provider. The next may go `spacing` seconds later, from any process."""
+        with self.engine.begin() as connection:
+            if not (spacing or not_before > time.time()):
+                return connection.scalar(sa.select(_TURNS.c.next).where(_TURNS.c.id == source)) or 0
+            later = sa.case((_TURNS.c.next > not_before, _TURNS.c.next), else_=not_before) + spacing
+            connection.execute(
+                upsert(connection, _TURNS, {"id": source, "next": not_before + spacing}, {"next": later})
+            )
+            return float(connection.scalar(sa.select(_TURNS.c.next).where(_TURNS.c.id == source)) or 0) - spacing
 
     @staticmethod
-    def _version(connection: sa.Connection) -> int:
-        if not sa.inspect(connection).has_table("format") or not connection.scalar(_VERSION.select()):
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    def _upgrade(connection: sa.Connection, name: object) -> None:
+        if not sa.inspect(connection).has_table("format") or not (found := connection.scalar(_VERSION.select())):
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             _METADATA.create_all(connection)
             pushed.TABLES.create_all(connection)
             Ledger.create(connection)
             connection.execute(_VERSION.insert().values(version=FORMAT_VERSION))
-        return int(connection.scalar(_VERSION.select()))
+        elif steps := upgrades(name, found, FORMAT_VERSION, MIGRATIONS):
+            connection.execute(_VERSION.update().values(version=FORMAT_VERSION))  # which begins the transaction
+            for step in steps:
+                step(connection)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ class Caller(Struct, frozen=True):
     views: frozenset[str] = frozenset()
     sources: frozenset[str] = frozenset()
     created: datetime | None = None
+    expires: datetime | None = None
     job_hosts: tuple[str, ...] | None = None  # if it is a job that calls for its owner: those that its workflow names
 
     @property
@@ -32,7 +33,16 @@ class Caller(Struct, frozen=True):
 
     def described(self) -> dict[str, object]:
         rights = {"roles": self.roles, "views": self.views, "sources": self.sources}
-        return {"name": self.name, **{name: sorted(each) for name, each in rights.items()}, "created": self.created}
+        return {
+            "name": self.name,
+            **{name: sorted(each) for name, each in rights.items()},
+            "created": self.created,
+            "expires": self.expires,
+        }
+
+    @property
+    def expired(self) -> bool:
+        return bool(self.expires and self.expires <= datetime.now(UTC))
 
     def may(self, role: Role) -> bool:
         return role in self.roles or Role.ADMIN in self.roles

@@ -24,7 +24,7 @@ def slept(monkeypatch):
 
     class Clock:
         sleep = waits.append
-        monotonic = staticmethod(lambda: sum(waits))
+        time = monotonic = staticmethod(lambda: sum(waits))
 
     monkeypatch.setattr(transport, "time", Clock)
     return waits

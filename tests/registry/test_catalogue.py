@@ -6,8 +6,10 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from contextlib import nullcontext
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,6 +38,7 @@ from broker.model.query import (
 from broker.model.record import Box, Entry, Kind, Record, Station, Variable
 from broker.model.time import Period
 from broker.registry.catalogue import Cursor
+from broker.registry.cluster import ClusterCatalogue
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.embedded.matching import _points_in
 
@@ -43,9 +46,17 @@ WORDS = ["alpha", "beta", "gamma", "delta"]
 OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
+@pytest.fixture(params=["embedded", pytest.param("cluster", marks=pytest.mark.cluster)])
+def opened(request, tmp_path):
+    """Opens one and the same catalogue, as each process would."""
+    if request.param == "embedded":
+        return partial(EmbeddedCatalogue, tmp_path / "catalogue.sqlite")
+    return partial(ClusterCatalogue, request.getfixturevalue("servers").opensearch.url(), nullcontext)
+
+
 @pytest.fixture
-def catalogue(tmp_path):
-    return EmbeddedCatalogue(tmp_path / "catalogue.sqlite")
+def catalogue(opened):
+    return opened()
 
 
 def publish(catalogue, records, source="s", withdraw=()):
@@ -294,12 +305,12 @@ def test_an_unchanged_record_is_not_a_change(catalogue):
     assert publish(catalogue, [titled("a"), replace(titled("b"), abstract="new"), titled("c")]) == (1, 1, 0)
 
 
-def test_searches_go_on_during_a_harvest_and_see_all_of_it_or_none(catalogue, tmp_path):
+def test_searches_go_on_during_a_harvest_and_see_all_of_it_or_none(catalogue, opened):
     publish(catalogue, [titled(str(n), abstract="old") for n in range(3000)])
     harvest = threading.Thread(
         target=publish, args=(catalogue, [titled(str(n), abstract="new") for n in range(20_000)])
     )
-    other, seen = EmbeddedCatalogue(tmp_path / "catalogue.sqlite"), []
+    other, seen = opened(), []
     harvest.start()
     while not seen or seen[-1] != (20_000, {"new"}):
         alive = harvest.is_alive()
@@ -311,8 +322,8 @@ def test_searches_go_on_during_a_harvest_and_see_all_of_it_or_none(catalogue, tm
     assert seen[0] == (3000, {"old"})
 
 
-def test_a_process_that_dies_while_publishing_leaves_the_catalogue_whole(catalogue, tmp_path):
-    publish(catalogue, [titled("kept")])
+def test_a_process_that_dies_while_publishing_leaves_the_catalogue_whole(tmp_path):
+    publish(catalogue := EmbeddedCatalogue(tmp_path / "catalogue.sqlite"), [titled("kept")])
     script = """
 import os, sys, pathlib
 from broker.model.record import Entry, Record
@@ -326,11 +337,14 @@ with EmbeddedCatalogue(pathlib.Path(sys.argv[1])).draft("s") as new:
     assert found(catalogue, EVERYTHING) == {"kept"}
 
 
-def test_a_catalogue_from_a_newer_release_is_refused(catalogue, tmp_path):
-    with catalogue._database.connect() as database:
-        database.execute("PRAGMA user_version = 99")
+def test_a_catalogue_from_a_newer_release_is_refused(catalogue, opened):
+    if isinstance(catalogue, ClusterCatalogue):
+        catalogue._server.call("POST", "-log/_update/head", {"doc": {"format": 99}})
+    else:
+        with catalogue._database.connect() as database:
+            database.execute("PRAGMA user_version = 99")
     with pytest.raises(BrokerError, match="newer"):
-        EmbeddedCatalogue(tmp_path / "catalogue.sqlite")
+        opened()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -99,16 +99,20 @@ class Desk:
         except UnicodeDecodeError:
             raise BadParameter("inputs", "an input that is no file must be text in UTF-8") from None
         facts = {"owner": self._caller.key, "view": self._view, "notify": dict(notify), "label": label[:200]}
-        job = self._jobs.prepared(name, texts, asked=dict(asked), hosts=self._caller.job_hosts or (), **facts)
+        job = self._jobs.prepared(
+            name, texts, asked=dict(asked), uploads=tuple(uploads), hosts=self._caller.job_hosts or (), **facts
+        )
         job.id = self._jobs.derived_id(name, self._caller.key, once) if once else job.id
         try:
             for key, content in uploads.items():
                 self._jobs.folder(job.id).mkdir(parents=True, exist_ok=True)
                 save([content], self._jobs.folder(job.id) / key)
+                self._jobs.home.shelf.keep(self._jobs.folder(job.id) / key)
             with self._jobs.changing() as books:
                 return (books.job(job.id) if once else None) or self._jobs.add(books, job)
-        except BrokerError:
-            shutil.rmtree(self._jobs.folder(job.id), ignore_errors=True)
+        except (BrokerError, OSError):
+            if not once:
+                shutil.rmtree(self._jobs.folder(job.id), ignore_errors=True)
             raise
 
     def _owns(self, job: Job) -> bool:
@@ -169,7 +173,7 @@ class Desk:
             raise NotFound("there is no such result; it may have expired")
         if not (job.shared or self._owns(job)):
             raise Unauthorised("this result needs the token of the job's owner")
-        return self._jobs.folder(id) / name, job.files[name]
+        return self._jobs.home.shelf.fetched(self._jobs.folder(id) / name), job.files[name]
 
     def file_at(self, output: str) -> tuple[str, Path, str] | None:
         """If the output is one of our files: its address below the broker's, its path and its media type."""

@@ -3,7 +3,6 @@
 import hmac
 import logging
 import re
-import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import BrokerError, NotFound, Unauthorised, UsageError
+from broker.model.errors import BrokerError, NotFound, Unauthorised, Unavailable, UsageError
 from broker.model.job import OWN, Failure, Job, Message, Status
 from broker.orchestrator.jobs.process import Interrupted, Later, Process, Task
 from broker.registry.ledger import Books, Ledger
@@ -54,9 +53,9 @@ class Jobs:
         for each in (
             (ANYONE, OPERATOR) if owner in (ANYONE.key, OPERATOR.key) else self.home.state.tokens.all().values()
         ):
-            if each.key == owner:
+            if each.key == owner and not each.expired:
                 return each
-        raise Unauthorised("the token that started the job has been revoked")
+        raise Unauthorised("the token that started the job has been revoked, or has expired")
 
     def derived_id(self, *facts: str) -> str:
         """The same for the same facts, and still not to be guessed."""
@@ -180,7 +179,7 @@ class Jobs:
             for each in (family := books.family(id)):
                 books.remove(each)
         for each in family:
-            shutil.rmtree(self.folder(each), ignore_errors=True)
+            self.home.shelf.drop(self.folder(each))
 
     # Running
 
@@ -192,6 +191,7 @@ class Jobs:
 
     def run(self, claimed: Job, stopping: Callable[[], bool] = lambda: False) -> None:
         task = Task(self, claimed, stopping)
+        before = task.memory
         outcome: Mapping[str, object] | Later | BrokerError
         try:
             process = self.process(claimed.process, claimed.definition)
@@ -200,8 +200,14 @@ class Jobs:
             outcome = process.run(task)
         except Interrupted:
             outcome = Later(0)
+        except Unavailable as error:  # it waits until the broker is well again
+            task.memory, task.deferred, task.lines = before, [], [f"{error}; trying again"]
+            patient = time.time() < claimed.created + self.home.settings.wait_hours * 3600 and self.address
+            outcome = Later(time.time() + error.retry_after) if patient else error
         except BrokerError as error:
             outcome = error
+        except OSError as error:
+            outcome = BrokerError(f"the broker's disk cannot be used: {error.strerror}")
         except Exception:
             log.exception("the job %s failed", claimed.id)
             outcome = BrokerError("the broker failed; its log has the cause")

@@ -1,6 +1,5 @@
 """What a step plug-in is: a function of a task, with its inputs and outputs."""
 
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -97,6 +96,8 @@ class Task:
     @cached_property
     def folder(self) -> Path:
         (folder := self.jobs.folder(self.job.id)).mkdir(parents=True, exist_ok=True)
+        for name in self.job.uploads:
+            self.jobs.home.shelf.fetched(folder / name)
         return folder
 
     @cached_property
@@ -119,7 +120,6 @@ class Task:
 
     def offer(self, path: Path, media_type: str) -> str:
         """The address of a whole file in its folder. It is served once the job has succeeded."""
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())
+        self.jobs.home.shelf.keep(path)
         self.job.files[path.name] = media_type
         return self.jobs.link(self.job.id, path.name)

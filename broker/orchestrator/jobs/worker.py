@@ -1,12 +1,14 @@
 """Runs jobs in threads of this process, under a lease that it keeps renewing."""
 
 import math
+import shutil
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Self
 
-from broker.model.errors import BrokerError
+from broker.model.errors import BrokerError, Unavailable
 from broker.model.job import Job, Lane, Status, new_id
 from broker.orchestrator.jobs.engine import POLL, Jobs, log
 
@@ -36,9 +38,10 @@ class Worker:
         self._jobs.stirred.set()
         for thread in self._threads:
             thread.join()
-        self._jobs.until(lambda _: not self._running or None, 1)
-        with self._jobs.ledger.writing() as books:
-            books.renew(self.id, "", 0)
+        with suppress(Unavailable):
+            self._jobs.until(lambda _: not self._running or None, 1)
+            with self._jobs.ledger.writing() as books:
+                books.renew(self.id, "", 0)
 
     def perform(self, job: Job) -> Job:
         """In the caller's thread, until it ends or is paused."""
@@ -79,14 +82,21 @@ class Worker:
                 for each in books.next_up(lane, most - busy[lane])
             ]
         if due := [job for ready, job in found if ready <= now and job.id not in self._running]:
-            with self._jobs.ledger.writing() as books:
-                fresh = (books.job(each.id) for each in due)
-                unchanged = [job for job, seen in zip(fresh, due, strict=True) if job and job.updated == seen.updated]
-                claimed = [self._jobs.claim(books, job, self.id) for job in unchanged]
-            for job in claimed:
-                self._running[job.id] = job.lane
-                threading.Thread(target=self._run, args=(job,), daemon=True).start()
+            self._start(due)
         return min([POLL, *(ready - now for ready, _ in found if ready > now)])
+
+    def _start(self, due: list[Job]) -> None:
+        for job in self._claimed(due):
+            threading.Thread(target=self._run, args=(job,), daemon=True).start()
+
+    def _claimed(self, due: list[Job]) -> list[Job]:
+        """Those that no other worker took first."""
+        with self._jobs.ledger.writing() as books:
+            fresh = (books.job(each.id) for each in due)
+            unchanged = [job for job, seen in zip(fresh, due, strict=True) if job and job.updated == seen.updated]
+            claimed = [self._jobs.claim(books, job, self.id) for job in unchanged]
+        self._running.update({job.id: job.lane for job in claimed})
+        return claimed
 
     def _renew(self) -> None:
         with self._jobs.ledger.writing() as books:
@@ -101,7 +111,7 @@ class Worker:
                     lost = self._adopt(lost)
                     self._jobs.workflows.start_scheduled()
                     self._expire()
-            except BrokerError as error:
+            except (BrokerError, OSError) as error:
                 log.error("%s", error)
 
     def _adopt(self, lost: set[tuple[str, float]]) -> set[tuple[str, float]]:
@@ -129,3 +139,11 @@ class Worker:
                 own = {id: books.job(each.instance) for id, each in users.all().items() if each.instance}
             for id in (id for id, instance in own.items() if not instance or instance.status.final):
                 users.remove(id)
+            self._drop_copies()
+
+    def _drop_copies(self) -> None:
+        """This machine's, of the files of jobs that another has removed."""
+        for folder in self._jobs.folder("").glob("*") if self._jobs.home.shelf.storage else ():
+            with self._jobs.ledger.reading() as books:
+                if not books.job(folder.name) and folder.stat().st_mtime < time.time() - 3600:
+                    shutil.rmtree(folder, ignore_errors=True)

@@ -16,7 +16,6 @@ from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids
 from broker.model.text import comma_separated
 from broker.model.time import Period
-from broker.orchestrator.jobs.desk import UPLOAD
 from broker.orchestrator.jobs.process import Process, Task
 from broker.orchestrator.selection import Filters, every_match
 from broker.orchestrator.wanted import OPTIONS, Wanted
@@ -113,7 +112,7 @@ def _extract(task: Task) -> Mapping[str, object]:
     options = {name: inputs.get(name) for name in OPTIONS} | {"refresh": inputs["refresh"] == "true"}
     ids = comma_separated(inputs.get("ids", ""))
     delivery = Delivery(gate, ids, filters, Wanted.parse(filters.period, **options), inputs["all_series"] == "true")
-    written = delivery.save(path, format, task.progress, task.jobs.home.home / "downloads")
+    written = delivery.save(path, format, task.progress, task.folder / "spool")
     task.job.shared = is_public(task, filters.view, delivery.ids)
     manifest = {"manifest": task.offer(written.manifest, "application/json")} if written.manifest else {}
     return _result(task, written, format) | manifest
@@ -135,7 +134,7 @@ def input_file(task: Task) -> Path:
         suffix = Path(unquote(urlsplit(text).path)).suffix[:10]
         path = path.with_suffix(suffix if suffix[1:].isalnum() else "")
         task.job.shared = task.gate.desk.obtain(text, path, task.job.hosts)
-    elif text != UPLOAD:
+    elif not task.job.uploads:
         save([text.encode()], path)
     return path
 

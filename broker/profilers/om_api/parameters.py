@@ -27,7 +27,7 @@ from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed,
 MAX_LIMIT = 10_000
 ONTOLOGIES = ("whos", "his-central")
 OF_VALUES = {re.sub("_(.)", lambda after: after[1].upper(), option): option for option in OPTIONS}
-_NAMES = (
+NAMES = (
     *("west xmin minx", "south ymin miny", "east xmax maxx", "north ymax maxy", "spatialRelation"),
     "predefinedSearchArea predefinedLayer",
     "beginPosition begin beginDate startDate beginTime startTime",
@@ -61,7 +61,7 @@ _TERMS: Terms = {
 
 class OmParameters(Parameters):
     def __init__(self, given: Sequence[tuple[str, str]]) -> None:
-        super().__init__(given, _NAMES)
+        super().__init__(given, NAMES)
         self.wording = Wording(self["language"], self["vocabulary"])
         for name in ("includeData", "expandFeatures", "useCache", "literal", "allSeries", "refresh"):
             self.flag(name)  # now, while an error can still be the whole reply

@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from broker.formats.compression import decompressed
-from broker.model.errors import NotFound
 from broker.model.fields import Field, Sort
 from broker.model.query import Query
 from broker.model.record import Record
@@ -29,8 +28,10 @@ from broker.registry.embedded.groups import grouped, shared_codes
 from broker.registry.embedded.matching import Matcher
 from broker.registry.embedded.ordering import Hits, by_fields, by_rank
 from broker.registry.embedded.segment import TABLES, Rows, Segment, decoded, key_of, open_segments, seconds
+from broker.registry.versions import Migrations
 
 FORMAT_VERSION = 3
+MIGRATIONS: Migrations = {}
 _KEPT_SUMMARIES = 8
 T = TypeVar("T")
 _SCHEMA = f"""
@@ -45,7 +46,7 @@ _SCHEMA = f"""
 
 class EmbeddedCatalogue:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, FORMAT_VERSION, _SCHEMA)
+        self._database = Database(path, FORMAT_VERSION, _SCHEMA, migrations=MIGRATIONS)
         self._loaded: dict[int, dict[object, object]] = {}  # each segment's columns, shared by all threads
         self._summaries: dict[object, Any] = {}
 
@@ -57,13 +58,15 @@ class EmbeddedCatalogue:
         with self._database.connect() as database:
             yield SqliteDraft(database, source, self._loaded)
 
-    def original(self, record_id: str) -> bytes:
+    def copy_to(self, other: "EmbeddedCatalogue") -> None:
+        """In one step, while both are in use."""
+        with self._database.connect() as origin, other._database.connect() as target:
+            origin.backup(target)
+
+    def originals(self, ids: Sequence[str]) -> dict[str, bytes]:
         with self._database.transaction() as database:
             select = "SELECT original FROM records WHERE key = ? AND NOT withdrawn"
-            found = database.execute(select, (key_of(record_id),)).fetchone()
-        if not found:
-            raise NotFound(f"there is no record {record_id!r}")
-        return decompressed(found[0])
+            return {id: decompressed(found) for id in ids for (found,) in database.execute(select, (key_of(id),))}
 
     def search(
         self,

@@ -62,7 +62,7 @@ class SqliteDraft:
                 raise BrokerError(f"the ids {id} and {known_id} share a key in the catalogue")
             if not known_id or was_withdrawn:
                 added.append(key)
-            elif _public(old) != _public(new):
+            elif public_part(old) != public_part(new):
                 changed.append(key)
             else:
                 renoted.append((row, key))
@@ -121,5 +121,5 @@ class SqliteDraft:
         write_segment(self._database, (Row._make((*row[:4], decoded(row[4], row[2]))) for row in rows))
 
 
-def _public(body: bytes) -> Record:
+def public_part(body: bytes) -> Record:
     return msgspec.structs.replace(decoded(body, 0), inputs=(), access={}, warnings=())

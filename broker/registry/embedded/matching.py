@@ -109,7 +109,7 @@ class Matcher:
 
     def ranks(self, query: Query, rows: Rows) -> NDArray[np.int16] | None:
         """Lower is better: each searched text counts once if a record has it, and again if its title does."""
-        hits = [mask for text in _wanted_texts(query) for mask in (self.match(text), self._words(text.words, IN_TITLE))]
+        hits = [mask for text in wanted_texts(query) for mask in (self.match(text), self._words(text.words, IN_TITLE))]
         return -np.sum(hits, axis=0, dtype=np.int16)[rows] if hits else None
 
     def _words(self, words: str, where: str) -> Mask:
@@ -199,9 +199,9 @@ def _points_in(polygon: Any, x: NDArray[np.float64], y: NDArray[np.float64]) -> 
     return np.asarray(inside)
 
 
-def _wanted_texts(query: Query) -> Iterator[q.Text]:
+def wanted_texts(query: Query) -> Iterator[q.Text]:
     if isinstance(query, q.Text):
         yield query
     elif isinstance(query, q.And | q.Or):
         for part in query.parts:
-            yield from _wanted_texts(part)
+            yield from wanted_texts(part)

@@ -137,10 +137,10 @@ def write_segment(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
     while batch := list(islice(rows, _BATCH)):
         for *keys, record in batch:
             numbers.extend(keys)
-            measures.extend((*(record.bbox or _NO_BOX), *_span(record)))
+            measures.extend((*(record.bbox or _NO_BOX), *span_of(record)))
             for title in Field.TITLE.reader(record):
                 titles[title].append(size)
-            for text in _texts(record):
+            for text in texts_of(record):
                 texts[text].append(size)
             size += 1
         records = [row.record for row in batch]
@@ -180,7 +180,7 @@ def _packed(rows: "array[int]") -> bytes:
     return np.asarray(np.unique(rows) if len(rows) > 1000 else rows, "<i4").tobytes()
 
 
-def _texts(record: Record) -> set[str]:
+def texts_of(record: Record) -> set[str]:
     station, variable = record.station, record.variable
     return {
         *(record.abstract, record.identifier, record.lineage, record.source, *record.keywords),
@@ -197,7 +197,7 @@ def _texts(record: Record) -> set[str]:
     }
 
 
-def _span(record: Record) -> tuple[float, float]:
+def span_of(record: Record) -> tuple[float, float]:
     """A series whose period is unknown may hold values at any time; other records then match no period."""
     if record.kind is not Kind.SERIES and not (record.start or record.end):
         return np.nan, np.nan

@@ -2,11 +2,9 @@
 
 import logging
 import re
-import socket
-import threading
+import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -15,21 +13,24 @@ from urllib.parse import quote, unquote, urlsplit
 
 import anyio
 import fastapi
-import uvicorn
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import StreamingResponse
 from msgspec import json
+from starlette.requests import ClientDisconnect
 
-from broker import plugins, portal
-from broker.model.errors import BrokerError, NotFound, UsageError
+from broker import metrics, plugins, portal
+from broker.model.errors import BrokerError, NotFound, Unavailable, UsageError
 from broker.model.source import VIA
 from broker.orchestrator.broker import Broker
-from broker.orchestrator.jobs.worker import Worker
 from broker.profilers.base import Profiler, Protocol, Request, Response, json_error, status_of
+from broker.registry.tokens import ANYONE, Caller
+from broker.server import description, monitoring
+from broker.server.limits import Limits
+from broker.server.logs import REQUEST_ID
 
 WHOS_PREFIX = "/gs-service/services/essi"
 MAX_BODY = 10 << 20
-WAITING_THREADS = 256
+WORKING_THREADS, WAITING_THREADS = 8, 256
 _CHUNK = 1 << 18
 _HOST = re.compile(r"([A-Za-z0-9._-]{1,255}|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?")
 
@@ -71,60 +72,93 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
     profilers: dict[str, Profiler] = {
         name.lower(): plugins.load("profilers", name) for name in plugins.names("profilers")
     }
-    waiting: list[anyio.CapacityLimiter] = []  # it can be made only inside the event loop
+    pools: list[anyio.CapacityLimiter] = []  # they can be made only inside the event loop
 
-    def answer(route: Route, request: Request) -> Response | Callable[[], Any]:
-        headers = request.headers
-        scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        token = route.token or (bearer.strip() if scheme.lower() == "bearer" else "")
-        via = tuple(re.findall(r"[0-9a-f]{16}|\*", headers.get(VIA, "")))
+    limits = Limits(broker.settings.requests_per_minute)
+    metrics.start()
+
+    def caller_of(route: Route, request: Request, client: str) -> Caller:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        caller = ANYONE
+        try:
+            return (caller := broker.caller(route.token or (bearer.strip() if scheme.lower() == "bearer" else "")))
+        finally:  # a wrong token counts against its address
+            if caller.job_hosts is None:
+                limits.charge(caller.key, client)
+
+    def answer(route: Route, request: Request, client: str) -> Response | Callable[[], Any]:
         if route.service == "portal":
             return portal.static_file(request)
+        if route.service == "health":
+            return monitoring.health(broker)
+        via = tuple(re.findall(r"[0-9a-f]{16}|\*", request.headers.get(VIA, "")))
+        caller = caller_of(route, request, client)
         broker.watch.catch_up(patience=1)
-        gate = broker.gate(route.view, broker.caller(token), via)
+        gate = broker.gate(route.view, caller, via)
         if not route.service:
             request.allow("GET")
             about = {"name": "hydrobroker", "services": plugins.names("profilers"), **gate.about()}
             return (
                 portal.page(request, broker.settings, about) if _wants_page(request) else Response(json.encode(about))
             )
+        if route.service == "metrics":
+            return monitoring.metrics(broker, gate)
+        if route.service in ("docs", "openapi.json"):
+            return description.serve(request, broker.settings)
         if route.service not in profilers:
             raise NotFound(f"there is no such service; there are {', '.join(profilers)}")
         serve = partial(profilers[route.service], request, gate)
         return serve if gate.live_sources() else serve()
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
+    def refusal(error: Exception, route: Route, request: Request) -> Response:
+        if isinstance(error, OSError):
+            error = Unavailable(f"the broker's disk cannot be used: {error.strerror}")
+        if not isinstance(error, BrokerError) or status_of(error) in (500, 503):
+            log.error("%s", error, exc_info=None if isinstance(error, BrokerError) else error)
+        known = error if isinstance(error, BrokerError) else BrokerError()
+        if not route.service and _wants_page(request):
+            return portal.page(request, broker.settings, known)
+        profiler = profilers.get(route.service)
+        return profiler.refuse(known, request) if isinstance(profiler, Protocol) else json_error(known)
 
-    @app.api_route("/{path:path}", methods=["GET", "HEAD", "POST", "PUT", "DELETE"])
     async def dispatch(incoming: fastapi.Request) -> fastapi.Response:
-        started = time.perf_counter()
-        waiting[:] = waiting or [anyio.CapacityLimiter(WAITING_THREADS)]
+        started, given = time.perf_counter(), incoming.headers.get("x-request-id", "")
+        REQUEST_ID.set(given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else secrets.token_hex(8))
+        # The interpreter runs one thread at a time, so more than a few that compute only slow each other.
+        pools[:] = pools or [anyio.CapacityLimiter(each) for each in (WORKING_THREADS, WAITING_THREADS)]
         route, request = _addressed(incoming, broker.settings.public_url)
+        request, client = replace(request, headers=incoming.headers), incoming.client.host if incoming.client else ""
         try:
-            request = replace(request, body=await _body(incoming.stream()), headers=incoming.headers)
-            reply: Response | Callable[[], Any] = partial(answer, route, request)
-            limiter = None
+            request = replace(request, body=await _body(incoming))
+            reply: Response | Callable[[], Any] = partial(answer, route, request, client)
+            limiter = pools[0]
             while callable(step := reply):
                 reply = await anyio.to_thread.run_sync(_primed, step, limiter=limiter)
-                limiter = waiting[0]
-        except BrokerError as error:
-            profiler = profilers.get(route.service)
-            reply = profiler.refuse(error, request) if isinstance(profiler, Protocol) else json_error(error)
-            if not route.service and _wants_page(request):
-                reply = portal.page(request, broker.settings, error)
-            if status_of(error) == 500:
-                log.error("%s", error)
+                limiter = pools[1]
+        except Exception as error:
+            reply = refusal(error, route, request)
         assert isinstance(reply, Response)
-        log.info(
-            "%s %r %d %.0f ms", request.method, masked(incoming), reply.status, 1000 * (time.perf_counter() - started)
-        )
-        headers = {"Content-Type": reply.media_type, "X-Content-Type-Options": "nosniff", **reply.headers}
+        took, path = time.perf_counter() - started, masked(incoming)
+        metrics.timed("request", took, route.service if route.service in profilers else "other", reply.status)
+        facts = {
+            "method": request.method,
+            "path": path,
+            "status": reply.status,
+            "ms": round(1000 * took),
+            "client": client,
+        }
+        log.info("%s %r %d %.0f ms", request.method, path, reply.status, 1000 * took, extra={"facts": facts})
+        headers = {
+            "Content-Type": reply.media_type,
+            "X-Content-Type-Options": "nosniff",
+            "X-Request-ID": REQUEST_ID.get(),
+            **reply.headers,
+        }
         if isinstance(reply.body, bytes):
             return fastapi.Response(reply.body, reply.status, headers)
         return StreamingResponse(iter(reply.body), reply.status, headers)
 
+    app.add_route("/{path:path}", dispatch, methods=["GET", "HEAD", "POST", "PUT", "DELETE"])
     return app
 
 
@@ -161,12 +195,15 @@ def masked(request: fastapi.Request) -> str:
     return re.sub(r"(?<=/token/)[^/?]+|hb-[0-9a-f]{16,}", "***", request.scope["path"] + "?" * bool(query) + query)
 
 
-async def _body(stream: AsyncIterator[bytes]) -> bytes:
+async def _body(incoming: fastapi.Request) -> bytes:
     body = bytearray()
-    async for chunk in stream:
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise UsageError(f"a request's body is at most {MAX_BODY >> 20} MB")
+    try:
+        async for chunk in incoming.stream():
+            body += chunk
+            if len(body) > MAX_BODY:
+                raise UsageError(f"a request's body is at most {MAX_BODY >> 20} MB")
+    except ClientDisconnect:
+        raise UsageError("the request's body was cut short") from None
     return bytes(body)
 
 
@@ -193,46 +230,3 @@ def _gathered(chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(pending)
             pending.clear()
     yield bytes(pending)
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise BrokerError(f"cannot listen on {host}:{port} ({error}); choose another --port") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a kept connection waits 40 ms a reply
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
-
-
-class Server(uvicorn.Server):
-    """It runs jobs while it serves."""
-
-    def __init__(self, broker: Broker) -> None:
-        # Its own access log would show tokens, so it is off.
-        super().__init__(
-            uvicorn.Config(create_app(broker), access_log=False, log_config=None, timeout_graceful_shutdown=5)
-        )
-        self._broker = broker
-
-    def run(self, sockets: list[socket.socket] | None = None) -> None:
-        assert sockets
-        with Worker(self._broker.jobs, address_of(sockets[0])):
-            super().run(sockets)
-
-
-@contextmanager
-def in_background(broker: Broker) -> Iterator[str]:
-    """The address of a server on loopback."""
-    running, listener = Server(broker), listen("127.0.0.1", 0)
-    address = broker.jobs.address = address_of(listener)
-    (thread := threading.Thread(target=running.run, args=([listener],), daemon=True)).start()
-    try:
-        yield address
-    finally:
-        running.should_exit = True
-        thread.join()

@@ -1,0 +1,1 @@
+from tests.workflows.conftest import engine, settings  # noqa: F401
