@@ -20,6 +20,7 @@ for name in sys.argv[1:] or (
     "interfaces",
     "workflows",
     "sensors",
+    "events",
     "portal",
     "service",
 ):

@@ -36,7 +36,7 @@ def mixed(chance: Random) -> Asked:
         "/csw?service=CSW&version=2.0.2&request=GetRecords&typeNames=csw:Record&resultType=results"
         f"&constraintLanguage=CQL_TEXT&constraint=AnyText+like+'{word}'",
         f"/wms?service=WMS&version=1.3.0&request=GetMap&layers=stations&{tile}&bbox={box}",
-        f"/om-api/observations?provider=gauges&feature=G{chance.randrange(STUCK)}&includeData=true&format=csv",
+        f"/om-api/observations?provider=gauges&localFeatureIdentifier=G{chance.randrange(STUCK)}&includeData=true&format=csv",
     )
     return str(httpx.URL(chance.choice(paths))), None
 
@@ -83,7 +83,9 @@ def beside_a_hung_provider(home: Path, hang: Callable[[threading.Event], None]) 
         idle = min(search(), search())
         hang(release)
         with ThreadPoolExecutor(STUCK) as pool:
-            path = "/om-api/observations?provider=gauges&includeData=true&useCache=false&feature=G{}".format
+            path = (
+                "/om-api/observations?provider=gauges&includeData=true&useCache=false&localFeatureIdentifier=G{}".format
+            )
             stuck = [pool.submit(http.get, path(each)) for each in range(STUCK)]
             time.sleep(3)
             busy, waiting = search(), sum(not each.done() for each in stuck)

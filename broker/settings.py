@@ -39,6 +39,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_values: Positive = 200_000_000
     max_jobs: Positive = 1000  # unfinished, of one process and caller
     max_instances: Positive = 100_000  # the same, of a workflow
+    max_subscriptions: Positive = 2000  # of one caller
+    poll_seconds: Annotated[float, Meta(gt=0)] = 300  # between two looks at a watched series
     max_activities: Positive = 100_000  # that an instance runs between two messages
     wait_hours: Annotated[float, Meta(gt=0, le=1e6)] = 168  # for a partner that answers later
     job_days: Annotated[float, Meta(gt=0, le=1e5)] = 7  # that a job and its results are kept after it ends
@@ -48,6 +50,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     catalogue_url: Annotated[str, Meta(pattern=r"^(https?://[^/]+(/[^/?]+)*/[a-z0-9][a-z0-9_.-]*/?)?$")] = ""
     queue_url: Annotated[str, Meta(pattern=r"^(rediss?://.*)?$")] = ""
     storage_url: str = ""
+    mqtt_url: Annotated[str, Meta(pattern=r"^(mqtts?://([^\s:/@]+@)?[\w.-]+(:\d{1,5})?)?$")] = ""
+    peers: tuple[str, ...] = ()  # the addresses of brokers that run workflows for this one
     smtp_url: Annotated[str, Meta(pattern=r"^(smtps?://([^\s:/@]+@)?[\w.-]+(:\d{1,5})?/?)?$")] = ""
 
 
@@ -64,7 +68,7 @@ def load_settings(home: Path) -> Settings:
         raise UsageError(f"{file}: {error}") from error
     for name in Settings.__struct_fields__:
         if (text := os.environ.get(f"HYDROBROKER_{name.upper()}")) is not None:
-            values[name] = text.replace(",", " ").split() if name == "allowed_hosts" else text
+            values[name] = text.replace(",", " ").split() if name in ("allowed_hosts", "peers") else text
     settings = parse_options(Settings, values)
     if settings.queue_url and not settings.public_url:
         raise UsageError("with queue_url, set public_url too, as workers make links and call the broker there")

@@ -1,4 +1,4 @@
-"""PostgreSQL, Redis and OpenSearch on loopback. `.ci/run` installs them."""
+"""PostgreSQL, Redis, OpenSearch and mosquitto on loopback. `.ci/run` installs them."""
 
 import os
 import shutil
@@ -17,6 +17,7 @@ from tests.support import ROOT, require
 
 OPENSEARCH = ROOT / ".opensearch/libexec/opensearch"
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin/postgres"), default=None)
+MOSQUITTO = shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto")
 USER = "nobody" if os.geteuid() == 0 else None  # two of them will not run as root
 
 
@@ -63,6 +64,20 @@ class Redis(Daemon):
     def command(self):
         require(shutil.which("redis-server"), "Redis")
         return ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+
+class Mosquitto(Daemon):
+    def prepare(self):
+        require(MOSQUITTO, "mosquitto")
+        lines = f"listener {self.port} 127.0.0.1\nallow_anonymous true\npersistence true\nuser nobody\n"
+        (self.folder / "conf").write_text(lines)
+
+    def command(self):
+        return [MOSQUITTO, "-c", "conf"]
+
+    def stop(self):
+        self.process.terminate()  # so that it saves its subscribers' sessions
+        self.process.wait()
 
 
 class Postgres(Daemon):

@@ -31,6 +31,7 @@ _PASSING = {408, 429, 502, 503, 504}
 class Reply(NamedTuple):
     path: Path  # a temporary file with the body
     status: int
+    media_type: str
 
 
 class TooLarge(ProviderError):
@@ -143,18 +144,32 @@ class Connection:
                 try:
                     with self._slots:
                         self._await_quota(target, 0 if until else MAX_WAIT)
-                        status = self._timed(partial(self._follow, target, body, headers, path, until))
+                        response = self._timed(partial(self._follow, target, body, headers, path, until))
                     break
                 except _Passing as error:
                     if attempt == retries:
                         raise ProviderError(f"{target.host} {error}") from error.__cause__
                     time.sleep(0.25 * 2**attempt)
-            yield Reply(path, status)
+            yield Reply(path, response.status_code, response.headers.get("Content-Type", ""))
 
-    def _timed(self, ask: Callable[[], int]) -> int:
+    def deliver(self, url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> None:
+        """One POST, which is never redirected. The reply's body is not read."""
+        try:
+            request = self._client.build_request("POST", url, content=body, headers=headers, timeout=timeout)
+            self._check_allowed(request.url)
+            with closing(self._client.send(request, stream=True)) as response:
+                if response.headers.get("Content-Length") == "0" or response.status_code == 204:
+                    response.read()  # which keeps the connection
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise ProviderError(f"it could not be reached or broke off ({error or type(error).__name__})") from error
+        if not response.is_success:
+            raise ProviderError(f"{request.url.host} answered HTTP {response.status_code}")
+
+    def _timed(self, ask: Callable[[], httpx.Response]) -> httpx.Response:
         started, status = time.monotonic(), 500
         try:
-            return (status := ask())
+            status = (response := ask()).status_code
+            return response
         finally:
             if self._source:
                 metrics.timed("provider", time.monotonic() - started, self._source, "ok" if status < 400 else "error")
@@ -168,7 +183,7 @@ class Connection:
 
     def _follow(
         self, url: httpx.URL, body: bytes | None, headers: Mapping[str, str], path: Path, until: float | None
-    ) -> int:
+    ) -> httpx.Response:
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 if not self._is_own(url):
@@ -224,7 +239,7 @@ class Connection:
                 "which is not in allowed_hosts"
             )
 
-    def _receive(self, response: httpx.Response, path: Path, until: float | None) -> int:
+    def _receive(self, response: httpx.Response, path: Path, until: float | None) -> httpx.Response:
         status, host = response.status_code, response.url.host
         answered = f"answered HTTP {status} {response.reason_phrase}".strip()
         if status in _PASSING:
@@ -242,7 +257,7 @@ class Connection:
                 if time.monotonic() > deadline:
                     length = "" if until else f" ({self._settings.deadline:g} s)"
                     raise ProviderError(f"{host} took longer than the deadline{length}")
-        return status
+        return response
 
 
 def is_url(location: str) -> bool:

@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import care, data, jobs, ontology, operate, serve, stations
+from broker.cli import care, data, jobs, ontology, operate, serve, stations, wis2
 from broker.cli.common import Commands, home_option
 
 
@@ -30,6 +30,7 @@ for command in (
     operate.token,
     jobs.workflow,
     jobs.job,
+    wis2.wis2,
     serve.worker,
     care.backup,
     care.restore,

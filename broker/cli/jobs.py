@@ -22,7 +22,7 @@ def workflow() -> None:
 
 
 @workflow.command()
-@click.argument("path", metavar="FILE|FOLDER|SHIPPED_NAME")
+@click.argument("path", metavar="FILE|FOLDER|URL|SHIPPED_NAME")
 @click.option("--public", is_flag=True, help="Anyone may run it, with no token.")
 @click.option("--schedule", metavar="CRON", help="Such as '30 2 * * *', in UTC unless a zone follows; '' for none.")
 @click.option(

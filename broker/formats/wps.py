@@ -1,5 +1,7 @@
 """WPS 1.0 as its client speaks it."""
 
+import base64
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lxml import etree
@@ -10,6 +12,7 @@ from broker.formats.ows import OWS_1_1
 from broker.formats.tree import XLINK_HREF, Element, own_text
 from broker.model.errors import Fault, FormatError, UsageError
 from broker.model.job import Texts
+from broker.model.workflow import Definition
 
 WPS_1, WPS_2 = "http://www.opengis.net/wps/1.0.0", "http://www.opengis.net/wps/2.0"
 _wps, _ows = (ElementMaker(namespace=each, nsmap={"wps": WPS_1, "ows": OWS_1_1}) for each in (WPS_1, OWS_1_1))
@@ -26,7 +29,9 @@ def _identifier(element: Element) -> str:
     return own_text(element.find("{*}Identifier"))
 
 
-def _data(described: Element, text: str) -> Element:
+def _data(described: Element, text: str | bytes) -> Element:
+    if isinstance(text, bytes):
+        return _wps.Data(_wps.ComplexData(base64.b64encode(text).decode(), encoding="base64"))
     if described.find("{*}LiteralData") is not None:
         return _wps.Data(_wps.LiteralData(text))
     if described.find("{*}BoundingBoxData") is not None:
@@ -39,7 +44,7 @@ def _data(described: Element, text: str) -> Element:
     return _wps.Data(_wps.ComplexData(tree.parse(text.encode()) if text.lstrip()[:1] == "<" else text))
 
 
-def execute_request(description: bytes, process: str, inputs: Texts) -> bytes:
+def execute_request(description: bytes, process: str, inputs: Mapping[str, str | bytes]) -> bytes:
     """Asynchronous, with complex outputs by reference, where the process's description allows that."""
     if (about := tree.parse_reply(description).find("{*}ProcessDescription")) is None:
         raise FormatError("the reply to DescribeProcess describes no process")
@@ -60,6 +65,14 @@ def execute_request(description: bytes, process: str, inputs: Texts) -> bytes:
     )
     parts = (_ows.Identifier(process), *[_wps.DataInputs(*given)] * bool(given), _wps.ResponseForm(form))
     return bytes(etree.tostring(_wps.Execute(*parts, service="WPS", version="1.0.0")))
+
+
+def transaction(operation: str, name: str, definition: Definition | None = None, *, dismiss: bool = False) -> bytes:
+    """A request of transactional WPS. The workflow's own file comes first."""
+    files = {definition.main: b""} | definition.files if definition else {}
+    units = (_wps.Unit(base64.b64encode(each).decode(), name=path, encoding="base64") for path, each in files.items())
+    facts = {"service": "WPS", "version": "1.0.0"} | ({"dismiss": "true"} if dismiss else {})
+    return bytes(etree.tostring(_wps(operation, _ows.Identifier(name), *units, **facts)))
 
 
 def read_status(document: bytes) -> RemoteStatus:

@@ -51,6 +51,9 @@ class Parameter(NamedTuple):
     default: str = ""
 
 
+STATUS = Parameter("status", "How it ended")  # for what declares no output, as WPS demands one
+
+
 class Job(Struct, kw_only=True):
     process: str
     lane: Lane
@@ -59,6 +62,7 @@ class Job(Struct, kw_only=True):
     view: str = ""
     label: str = ""
     parent: str = ""  # the workflow instance whose step it is
+    successor: str = ""  # the job that starts when it has ended
     depth: int = 0  # of such parents
     opener: str = ""  # of a workflow: the message that started it
     definition: str = ""  # of a workflow: the version that it started with

@@ -11,6 +11,7 @@ class Definition(Struct, frozen=True):
     main: str
     files: dict[str, bytes]  # by their paths
     endpoints: dict[str, tuple[str, ...]] = {}  # the operator's, by partner link
+    name: str = ""  # in place of the one in its file
 
 
 class Deployment(Struct, frozen=True):

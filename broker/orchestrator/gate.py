@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from broker.model.errors import NotFound, Problem, ProviderError, Unauthorised, UsageError, summarise
+from broker.model.event import Event, News
 from broker.model.fields import Field, Sort
 from broker.model.patterns import word_patterns
 from broker.model.query import (
@@ -49,7 +50,7 @@ from broker.settings import Settings
 if TYPE_CHECKING:
     import xarray
 
-    from broker.model.series import Bundle
+    from broker.model.series import Bundle, Mask, Times
     from broker.orchestrator.access import Outcome
     from broker.orchestrator.jobs.desk import Desk
     from broker.orchestrator.jobs.engine import Jobs
@@ -320,25 +321,38 @@ class Gate:
 
     def _work(self, records: list[Record], wanted: Wanted) -> list[tuple[Task, Provider]]:
         from broker.ontology.units import known_unit
-        from broker.orchestrator.access import allowed
 
         if wanted.unit not in (CANONICAL, ORIGINAL):
             known_unit(wanted.unit)
+
+        visible = self._visible(records, self._view)
+        providers = (self._providers.of(self._sources[each.source]) for each in records)
+        return [(Task(each, wanted, visible(each), self.ontology), next(providers)) for each in records]
+
+    @staticmethod
+    def _visible(records: Sequence[Record], query: Query) -> Callable[[Record], Callable[["Times", bool], "Mask"]]:
+        """For each of the records, which of its times the query's periods allow."""
+        from broker.orchestrator.access import allowed
 
         @cache
         def matching(term: Query) -> set[str]:
             return {record.id for record, hit in zip(records, *matches(records, term), strict=True) if hit}
 
-        clipping = self._view if any(isinstance(leaf, Period) for leaf in leaves(self._view)) else Period()
-        return [
-            (
-                Task(
-                    record,
-                    wanted,
-                    allowed(clipping, record, lambda term, each: each.id in matching(term)),
-                    self.ontology,
-                ),
-                self._providers.of(self._sources[record.source]),
-            )
-            for record in records
-        ]
+        clipping = query if any(isinstance(leaf, Period) for leaf in leaves(query)) else Period()
+        return lambda record: allowed(clipping, record, lambda term, each: each.id in matching(term))
+
+    def news(self, events: Sequence[Event], query: Query) -> list[News]:
+        """What the events say of the matching records, and of their values within the periods."""
+        from broker.formats.packed import unpack
+
+        if not (ids := tuple({id: None for each in events for id in each.ids})):
+            return []
+        changes = self.history(all_of(Ids(ids), query), Period(), limit=len(ids)).changes
+        records, found = {each.record.id: each.record for each in changes}, []
+        visible = self._visible(list(records.values()), all_of(self._view, self._resolve(query)))
+        for event in events:
+            if own := [records[id] for id in event.ids if id in records]:
+                whole = unpack(event.values) if event.values else []
+                series = [each.take(visible(own[0])(each.time, each.dated)).spanned() for each in whole]
+                found += [News(event, own, series)] * all(map(len, series))
+        return found

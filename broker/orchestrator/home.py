@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from broker import plugins
 from broker.model.errors import NotFound, Problem, Unauthorised, Unavailable, UsageError, summarise
+from broker.model.event import Happening
 from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from broker.accessors.presets import Preset
     from broker.accessors.transport import Connection
     from broker.orchestrator.check import Check
+    from broker.orchestrator.events.newsroom import Newsroom
     from broker.orchestrator.jobs.engine import Jobs
 
 
@@ -80,10 +82,18 @@ class Home:
 
     def open_catalogue(self, url: str) -> Catalogue:
         if not url:
-            return embedded.EmbeddedCatalogue(self.home / "catalogue.sqlite")
+            return embedded.EmbeddedCatalogue(self.home / "catalogue.sqlite", self._announce)
         from broker.registry.cluster import ClusterCatalogue
 
-        return ClusterCatalogue(url, lambda: self.state.lock("publishing"))
+        return ClusterCatalogue(url, lambda: self.state.lock("publishing"), self._announce)
+
+    def _announce(self, source: str, *ids: list[str]) -> None:
+        with self.state.ledger.reading() as books:
+            wanted = books.journal.count()
+        if wanted:
+            with self.state.ledger.writing() as books:
+                for kind, each in zip((Happening.ADDED, Happening.CHANGED, Happening.WITHDRAWN), ids, strict=True):
+                    books.journal.append(source, kind, each)
 
     def close(self) -> None:
         self._providers.close()
@@ -106,6 +116,12 @@ class Home:
         from broker.orchestrator.jobs.engine import Jobs
 
         return Jobs(self)
+
+    @cached_property
+    def newsroom(self) -> "Newsroom":
+        from broker.orchestrator.events.newsroom import Newsroom
+
+        return Newsroom(self)
 
     def connection(self, hosts: Sequence[str], *, listed: bool = True) -> "Connection":
         """To those hosts and, if `listed`, to allowed_hosts."""
@@ -251,6 +267,8 @@ class Home:
             self.state.sources.remove(id)
             self.state.harvests.remove(id)
             self.cache.forget(id, lessons=True)
+            with self.state.ledger.writing() as books:
+                books.journal.forget(id)
             self._withdraw_all(id, silently=source.private)
             if not source.private:
                 self.state.removals.put(id, datetime.now(UTC))
@@ -336,6 +354,9 @@ class Home:
             raise UsageError(f"the view {id} is used by {', '.join(users)}")
         self._change_tokens(lambda caller: replace(caller, views=caller.views - {id}))
         self.state.views.remove(id)
+        with self.state.ledger.writing() as books:  # or a namesake would inherit them
+            for each in (each for each in books.journal.subscriptions() if each.view == id):
+                books.journal.remove(each.id)
 
     # Tokens
 

@@ -148,6 +148,8 @@ class Publisher:
         with self._home.catalogue.draft(self._source) as draft:
             draft.add(Entry(prepared(each.record, accessor.options, now, known)) for each in changed.values())
             draft.publish()
+        with self._home.state.ledger.writing() as books:
+            books.journal.stir(list(changed))
         for name in replaced:
             accessor.shelf.drop(accessor.folder / name)
 

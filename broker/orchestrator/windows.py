@@ -1,5 +1,6 @@
 """What a provider gave for some days of a series, and when each of its values was first seen as it is."""
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -72,7 +73,7 @@ class Window(NamedTuple):
         older = [each.cut(self.days) for each in older]
         known = ledger_of(older)
         times = np.union1d(known[:, 0], np.concatenate([known[:0, 0], *(micros(each.time) for each in self.pieces)]))
-        before, after = _digests([each for window in older for each in window.pieces], times), _digests(
+        before, after = digests([each for window in older for each in window.pieces], times), digests(
             self.pieces, times
         )
         change = np.where(after == 0, Change.WITHDRAWN, np.where(before == 0, Change.NEW, Change.REVISED))
@@ -88,8 +89,12 @@ def ledger_of(windows: Sequence[Window]) -> Ledger:
 
 
 def changed_since(series: TimeSeries, ledger: Ledger, since: datetime) -> TimeSeries:
+    recent = ledger[ledger[:, 1] >= since.timestamp() * SECOND]
+    return changes_in(series, recent).changed(f"only what has changed since {iso(since)}")
+
+
+def changes_in(series: TimeSeries, ledger: Ledger) -> TimeSeries:
     """The points that are new or revised, and a missing value for each that was withdrawn."""
-    ledger = ledger[ledger[:, 1] >= since.timestamp() * SECOND]
     revised, gone = (ledger[ledger[:, 2] == change, 0] for change in (Change.REVISED, Change.WITHDRAWN))
     kept = series.take(np.isin(micros(series.time), ledger[:, 0]))
     time, bounds = gone.view("M8[us]"), series.bounds
@@ -102,22 +107,25 @@ def changed_since(series: TimeSeries, ledger: Ledger, since: datetime) -> TimeSe
         withdrawn.flagged(np.ones(len(gone), bool), "withdrawn"),
         kept.flagged(np.isin(micros(kept.time), revised), "revised"),
     ]
-    return concatenated(parts).in_order().changed(f"only what has changed since {iso(since)}")
+    return concatenated(parts).in_order()
 
 
-def _digests(pieces: Sequence[TimeSeries], times: NDArray[np.int64]) -> NDArray[np.uint64]:
+def digests(pieces: Sequence[TimeSeries], times: NDArray[np.int64]) -> NDArray[np.uint64]:
     """Of all that is said at each time; 0 where nothing is."""
-    digests = np.zeros(len(times), np.uint64)
+    found = np.zeros(len(times), np.uint64)
     for piece in pieces:
         flags, variable = piece.flags.dictionary_encode(), piece.record.variable
-        about = [hash((text, variable.written_unit, variable.datum)) for text in flags.dictionary.to_pylist()]
+        about = [
+            1 + zlib.crc32(repr((text, variable.written_unit, variable.datum)).encode())
+            for text in flags.dictionary.to_pylist()
+        ]
         mixed = np.array(about, np.int64).view(np.uint64)[flags.indices.to_numpy()]
         bits = np.where(np.isnan(piece.value), np.nan, piece.value).view(np.uint64)
         for column in (bits, piece.quality.astype(np.uint64), piece.censored.astype(np.uint64)):
             mixed = (mixed ^ column) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(32)
-        np.add.at(digests, np.searchsorted(times, micros(piece.time)), mixed)
-    return digests
+        np.add.at(found, np.searchsorted(times, micros(piece.time)), mixed)
+    return found
 
 
 def stitched(windows: Sequence[Window]) -> list[TimeSeries] | None:

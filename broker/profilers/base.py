@@ -65,12 +65,17 @@ class Request:
         return f"?{query}" if query else ""
 
 
+# It follows the events. Each call gives what there is, and whether more is ready; None ends it.
+Stream = Callable[[], tuple[bytes, bool | None]]
+
+
 @dataclass(frozen=True)
 class Response:
     body: bytes | Iterable[bytes]
     media_type: str = "application/json"
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
+    stream: Stream | None = None  # in place of the body
 
 
 # A reply that must wait for providers comes as a function, which runs apart from the threads that search.

@@ -1,7 +1,9 @@
-"""Each workflow is a SOAP service, with its WSDL. Each instance also has a secret address of its own."""
+"""The repository of workflows. Each is a SOAP service with a WSDL, and each instance has a secret address."""
 
 from collections.abc import Callable
 from urllib.parse import quote
+
+from msgspec import json
 
 from broker.formats import soap, tree
 from broker.formats.xsd import beside
@@ -16,6 +18,16 @@ from broker.profilers.parameters import Parameters
 def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     request.allow("GET", "POST")
     name, _, secret = request.path.partition("/")
+    if not name:
+        request.allow("GET")
+        found = ((each, one.title, f"{request.base}/workflows/{each}") for each, one in gate.desk.repository().items())
+        listed = [
+            {"name": each, "title": title, "wsdl": f"{url}?wsdl", "definition": f"{url}?definition"}
+            for each, title, url in found
+        ]
+        return Response(json.encode({"workflows": listed}))
+    if request.method != "POST" and not secret and "definition" in dict(request.parameters):
+        return Response(json.encode(gate.desk.definition(name)))
     counter = gate.desk.counter(name, secret)
     if request.method != "POST":
         path = Parameters(request.parameters, ["wsdl", "file"], any_case=True)["file"]

@@ -1,7 +1,7 @@
 """What a catalogue engine must do."""
 
 import base64
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -90,6 +90,10 @@ class Changes(NamedTuple):
     added: int
     changed: int
     withdrawn: int
+
+
+# It is told a source, and the ids that a publication added, changed and withdrew.
+Announce = Callable[[str, list[str], list[str], list[str]], object]
 
 
 class Draft(Protocol):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from msgspec import json
 
 from broker.model.job import Answer, Job, Message, Status
+from broker.registry.journal import Journal
 from broker.registry.sql import Name
 
 TABLES = sa.MetaData()
@@ -87,6 +88,7 @@ class Ledger:
 class Books:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection, self._run, self._all = connection, connection.execute, connection.scalars
+        self.journal = Journal(connection)
 
     # Jobs
 
@@ -204,6 +206,11 @@ class Books:
         """Of the servers that are running."""
         alive = (_WORKERS.c.lease > time.time()) & (_WORKERS.c.address != "")
         return list(self._all(sa.select(_WORKERS.c.address).where(alive).order_by(_WORKERS.c.lease.desc())))
+
+    def leader(self) -> str | None:
+        """The one of them that does what only one should."""
+        alive = (_WORKERS.c.lease > time.time()) & (_WORKERS.c.address != "")
+        return self.connection.scalar(sa.select(sa.func.min(_WORKERS.c.id)).where(alive))
 
     def orphans(self) -> list[Job]:
         alive = sa.select(_WORKERS.c.id).where(_WORKERS.c.lease > time.time())

@@ -15,7 +15,7 @@ from broker.model.errors import NotFound, UsageError
 from broker.model.sensor import Sensor
 from broker.model.source import HarvestReport, Source
 from broker.model.workflow import Definition, Deployment, Recipient
-from broker.registry import ledger, pushed
+from broker.registry import journal, ledger, pushed
 from broker.registry.ledger import Ledger
 from broker.registry.sql import Name, engine_for, locked, upsert
 from broker.registry.tokens import Caller
@@ -24,7 +24,7 @@ from broker.registry.views import View
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MIGRATIONS: Migrations = {}
 _METADATA = sa.MetaData()
 _VERSION = sa.Table("format", _METADATA, sa.Column("version", sa.Integer, nullable=False))
@@ -35,7 +35,7 @@ _TABLES = {
     )
     for name in "source view token harvest removal fact workflow definition recipient sensor import".split()
 }
-TABLES = [table for each in (_METADATA, pushed.TABLES, ledger.TABLES) for table in each.sorted_tables]
+TABLES = [table for each in (_METADATA, pushed.TABLES, ledger.TABLES, journal.TABLES) for table in each.sorted_tables]
 
 
 class Store(Generic[T]):
@@ -146,6 +146,7 @@ class State:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             _METADATA.create_all(connection)
             pushed.TABLES.create_all(connection)
+            journal.TABLES.create_all(connection)
             Ledger.create(connection)
             connection.execute(_VERSION.insert().values(version=FORMAT_VERSION))
         elif steps := upgrades(name, found, FORMAT_VERSION, MIGRATIONS):

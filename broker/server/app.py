@@ -27,6 +27,7 @@ from broker.registry.tokens import ANYONE, Caller
 from broker.server import description, monitoring
 from broker.server.limits import Limits
 from broker.server.logs import REQUEST_ID
+from broker.server.streams import Streams
 
 WHOS_PREFIX = "/gs-service/services/essi"
 MAX_BODY = 10 << 20
@@ -59,14 +60,14 @@ def parse_route(path: str) -> Route:
     return Route(token, view, service.lower(), rest.rstrip("/"))
 
 
-def create_app(broker: Broker) -> fastapi.FastAPI:
+def create_app(broker: Broker, closing: Callable[[], bool]) -> fastapi.FastAPI:
     app = fastapi.FastAPI(openapi_url=None)
     # Tokens never travel in cookies, so another site's script can read only what anyone can.
     app.add_middleware(
         CORSMiddleware,
         allow_origins=["*"],
         allow_methods=["GET", "POST", "PUT", "DELETE"],
-        allow_headers=["Authorization", "SOAPAction", "Prefer"],
+        allow_headers=["Authorization", "SOAPAction", "Prefer", "Last-Event-ID"],
         expose_headers=["*"],
     )
     profilers: dict[str, Profiler] = {
@@ -75,6 +76,7 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
     pools: list[anyio.CapacityLimiter] = []  # they can be made only inside the event loop
 
     limits = Limits(broker.settings.requests_per_minute)
+    streams = Streams(lambda: broker.newsroom.marks(), closing)
     metrics.start()
 
     def caller_of(route: Route, request: Request, client: str) -> Caller:
@@ -125,7 +127,7 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
         started, given = time.perf_counter(), incoming.headers.get("x-request-id", "")
         REQUEST_ID.set(given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else secrets.token_hex(8))
         # The interpreter runs one thread at a time, so more than a few that compute only slow each other.
-        pools[:] = pools or [anyio.CapacityLimiter(each) for each in (WORKING_THREADS, WAITING_THREADS)]
+        pools[:] = pools or [anyio.CapacityLimiter(each) for each in (WORKING_THREADS, WAITING_THREADS, 2)]
         route, request = _addressed(incoming, broker.settings.public_url)
         request, client = replace(request, headers=incoming.headers), incoming.client.host if incoming.client else ""
         try:
@@ -154,6 +156,8 @@ def create_app(broker: Broker) -> fastapi.FastAPI:
             "X-Request-ID": REQUEST_ID.get(),
             **reply.headers,
         }
+        if reply.stream and request.method != "HEAD":
+            return StreamingResponse(streams.follow(reply.stream, pools[2]), reply.status, headers)
         if isinstance(reply.body, bytes):
             return fastapi.Response(reply.body, reply.status, headers)
         return StreamingResponse(iter(reply.body), reply.status, headers)

@@ -46,7 +46,8 @@ class Server(uvicorn.Server):
     def __init__(self, broker: Broker, grace: int = GRACE) -> None:
         # Its own access log would show tokens, so it is off.
         options = {"access_log": False, "log_config": None, "timeout_graceful_shutdown": grace}
-        super().__init__(uvicorn.Config(create_app(broker), **options))  # type: ignore[arg-type]
+        app = create_app(broker, lambda: self.should_exit)
+        super().__init__(uvicorn.Config(app, **options))  # type: ignore[arg-type]
         self._broker = broker
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:

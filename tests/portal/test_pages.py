@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from broker import Broker
 from broker.demo.ozone import DAY, write_generated
 from broker.model.series import Quality
 from tests.accessors.services import SERVICES
-from tests.support import gauge, http_server, store
+from tests.support import gauge, http_server, serving, store
 
 HTML = '<img src=x onerror="document.title=1"></script>Élan & <b>co</b>'
 expect.set_options(timeout=20_000)
@@ -281,3 +282,17 @@ def test_every_page_fits_a_phone_in_each_language(page, engine, language, words)
         page.wait_for_timeout(100)
         expect(page.locator("[aria-busy], .loading")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_a_form_is_built_from_another_broker_s_wsdl(page, engine, tmp_path):
+    (tmp_path / "far.yaml").write_text(
+        "name: far\ninputs: {word: Any word}\nsteps: [{run: search}]\noutputs: {echo: '${word}!'}"
+    )
+    with Broker(tmp_path / "far") as far, serving(far) as http:
+        far.jobs.workflows.deploy(str(tmp_path / "far.yaml"), public=True)
+        page.goto(f"{engine.token}/#/workflows/remote")
+        page.get_by_label("WSDL").fill(str(http.base_url.join("/workflows/far?wsdl")))
+        page.get_by_role("button", name="Show its form").click()
+        page.get_by_label("Word").fill("flood")
+        page.get_by_role("button", name="Run").click()
+        expect(page.get_by_text("flood!")).to_be_visible(timeout=20_000)

@@ -231,6 +231,7 @@ PROBES = {
     "timeseries-api": ["/monitoring-points", "/timeseries?timeseriesIdentifier={id}&includeData=true"],
     "wms": MAPS,
     "wms-cluster": MAPS,
+    **{each: [] for each in ("cswpubsub", "pubsub", "wis2")},  # tests/events follows their events through a view
     "wns": [],  # it holds no records
     "workflows": [],  # their steps are those of wps, which tests/workflows follows through a view
     "wps": [

@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from lxml import etree
 
 from broker import plugins
+from broker.model.event import Method, Subscription
 from broker.model.job import Status
+from broker.model.query import NOTHING
 from broker.profilers import admin
 from broker.registry.state import TABLES
 from broker.registry.tokens import Role
@@ -43,6 +45,10 @@ def changes(engine, folder):
     ).id
     jobs = [owner.submit("idle", {}).id for _ in range(4)]
     steer = "/wps?service=WPS&version=2.0.0&request={}&jobId={}".format
+    hook = {"method": Method.WEBHOOK, "address": "http://127.0.0.1:9/", "query": NOTHING}
+    hooks = [owner.subscriptions.subscribe(Subscription(**hook)).id for _ in range(2)]
+    named = f"<SubscriptionIdentifier>{hooks[0]}</SubscriptionIdentifier>"
+    deploy = '<{0} service="WPS" version="1.0.0"><Identifier>w</Identifier><Unit name="w.yaml">{{name: w, steps: [wait: {1}]}}</Unit></{0}>'.format
     view = {"id": "v", "title": "V", "where": {"source": "s"}}
     return [
         ("admin", "POST", "/admin/sources", {"id": "n", "type": "files", "url": str(folder / "s")}),
@@ -54,6 +60,11 @@ def changes(engine, folder):
         ("admin", "DELETE", "/admin/views/v", ""),
         ("admin", "POST", "/admin/tokens", {"name": "new"}),
         ("admin", "DELETE", "/admin/tokens/new", ""),
+        *(("admin", "POST", "/wps", deploy(f"{each}Process", f"{at}h")) for at, each in enumerate(("Add", "Update", "Delete"), 1)),
+        ("run", "POST", "/pubsub/subscribe?publication=values&sources=none", ""),
+        ("run", "POST", "/cswpubsub", "<Subscribe><PublicationIdentifier>ROOT</PublicationIdentifier><Filter>sources=none</Filter><DeliveryLocation>http://127.0.0.1:9/</DeliveryLocation></Subscribe>"),
+        *(("owner", "POST", "/cswpubsub", f"<{each}>{named}</{each}>") for each in ("Renew", "Unsubscribe")),
+        *(("owner", "GET", f"/pubsub/{each}?subscriptionID={hooks[1]}", "") for each in ("renew", "unsubscribe")),
         ("publish", "POST", "/sos", sensor()),
         ("publish", "POST", "/sos", insertion(observation("2021-03-01T00:00:00Z", 1))),
         ("publish", "POST", "/sos", deletion()),
@@ -83,6 +94,7 @@ def stored(broker):
     with broker.state.snapshot() as connection:
         own = ("workers", "jobs", "messages", "keys", "harvests", "definitions", "provider_turns")
         rows = {each.name: connection.execute(sa.select(each)).all() for each in TABLES if each.name not in own}
+        rows["subscriptions"] = {each.body for each in rows["subscriptions"]}
     with broker.state.ledger.reading() as books:
         steered = (Status.PAUSED, Status.CANCELLED)
         return rows, {each.id: (each.inputs, each.status in steered and each.status) for each in books.jobs(parent="")}
@@ -118,7 +130,7 @@ def test_each_change_of_state_needs_its_right(engine, tmp_path):
 
     # The list above lacks nothing that the broker itself announces.
     listed = " ".join(f"{method} {path} {body}" for _, method, path, body in walked)
-    for service in ("sos", "wps", "sps", "wns", "csw"):
+    for service in ("sos", "wps", "sps", "wns", "csw", "cswpubsub"):
         about = engine.http.get(f"{rightful['admin']}/{service}?service={service.upper()}&request=GetCapabilities")
         names = [each.get("name") for each in etree.fromstring(about.content).iterfind(".//{*}Operation")]
         assert names and [each for each in names if not each.startswith(READING) and each not in listed] == []

@@ -23,7 +23,7 @@ def test_owslib_executes_and_monitors(engine, tmp_path):
     )
     service = WebProcessingService(f"{engine.url}/wps")
     assert {each.identifier for each in service.processes} == {
-        *"convert extract later resample search".split(),
+        *"convert extract later resample search statistics".split(),
         *"geotiff kmz netcdf ozone-hole ozone-products polar-map subset".split(),
     }
     assert [(each.identifier, each.minOccurs) for each in service.describeprocess("resample").dataInputs][:2] == [

@@ -14,6 +14,7 @@ from broker.settings import Settings
 WCMP2 = "http://wis.wmo.int/spec/wcmp/2/conf/core"
 Json = dict[str, Any]
 _DISCIPLINES = "https://codes.wmo.int/wis/topic-hierarchy/earth-system-discipline"
+HYDROLOGY = {"scheme": _DISCIPLINES, "concepts": [{"id": "hydrology"}]}
 _ROLES = {"originator": "producer", "author": "producer", "principalInvestigator": "producer", "owner": "licensor"}
 
 
@@ -42,7 +43,7 @@ def geometry(box: Box | None) -> Json | None:
 def wcmp2(record: Record, settings: Settings, url: str) -> Json:
     """`url` is the record's own address."""
     variable, station = record.variable, record.station
-    themes = [{"scheme": _DISCIPLINES, "concepts": [{"id": "hydrology"}]}]
+    themes = [HYDROLOGY]
     if record.concept_uris:
         themes.append({"scheme": "urn:hydrobroker:concept:", "concepts": [{"id": uri} for uri in record.concept_uris]})
     contacts = [_contact(party) for party in dict.fromkeys(record.parties + record.contacts) if party.organisation]

@@ -126,6 +126,21 @@ def _message(node: Node) -> Complaints:
                 yield (name, message) not in node.program.interfaces.aliases and f"{message} has no alias for {name}"
 
 
+def _multicast(node: Node) -> Complaints:
+    yield bool((operation := node.program.operation(node)).output) and "a group is sent only one-way messages"
+    yield from _carried(node, "variable", operation.input, "toParts")
+
+
+def _on_link(node: Node) -> Complaints:
+    link = node.named("partnerLink", node["partnerLink"])
+    yield not link["partnerRole"] and f"{link['name']} has no partnerRole"
+    if node["partnerGroup"]:
+        group, port_type = node.named("partnerGroup", node["partnerGroup"]), node.program.port_type
+        yield port_type(group, "partnerRole") != port_type(link, "partnerRole") and (
+            f"the partners of {link['name']} are not of the type of {group['name']}"
+        )
+
+
 def _copied(node: Node) -> Complaints:
     forms = (node["variable"], node["partnerLink"], node.first("literal"), node.expression.text)
     yield sum(map(bool, forms)) != 1 and f"{node.kind} is one of a variable, a partnerLink, an expression and a literal"
@@ -210,6 +225,9 @@ def _extension(node: Node) -> Complaints:
 
 
 def _step(node: Node) -> Complaints:
+    yield bool(node["as"]) and node.named("partnerLink", node["as"]) not in node.program.reused and (
+        "as names a link that is used with a partner group"
+    )
     yield node["retries"] not in ("", *map(str, range(101))) and "retries is a whole number up to 100"
     try:
         parse_duration(node["timeout"])
@@ -246,7 +264,9 @@ def _check_order(program: "Program") -> None:
 
 _RULES: dict[str, Callable[[Node], Complaints]] = {
     "variable": _variable,
-    "partnerLink": _partner_link,
+    **dict.fromkeys(("partnerLink", "partnerGroup"), _partner_link),
+    **dict.fromkeys(("add", "remove", "unbind", "close"), _on_link),
+    "multicast": _multicast,
     "correlationSet": _correlation_set,
     **dict.fromkeys((*INBOUND, "reply", "invoke"), _message),
     **dict.fromkeys(("from", "to"), _copied),

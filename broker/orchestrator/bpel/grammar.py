@@ -13,7 +13,7 @@ from broker.orchestrator.bpel.nodes import ACTIVITIES, BPEL, Invalid, own_childr
 
 XPATH = "urn:oasis:names:tc:wsbpel:2.0:sublang:xpath1.0"
 _CALL, _TIME = "partnerLink! portType operation!", "(for|until)"
-_DECLARATIONS = "partnerLinks? messageExchanges? variables? correlationSets? faultHandlers?"
+_DECLARATIONS = "partnerLinks? partnerGroups? messageExchanges? variables? correlationSets? faultHandlers?"
 _VARIABLE, _LANGUAGE = "variable part property partnerLink", "expressionLanguage"
 # Attributes, with ! where they are needed; and children, as a pattern in which ACTIVITY is any of them.
 _RULES = {
@@ -27,7 +27,7 @@ _RULES = {
     ),
     **{
         f"{each}s": ("", f"{each}+")
-        for each in "extension partnerLink messageExchange variable correlationSet link".split()
+        for each in "extension partnerLink partnerGroup messageExchange variable correlationSet link".split()
     },
     **{f"{each}s": ("", f"{each}+") for each in ("correlation", "fromPart", "toPart", "source")},
     "extension": ("namespace! mustUnderstand!", ""),
@@ -50,7 +50,7 @@ _RULES = {
     "target": ("linkName!", ""),
     "source": ("linkName!", "transitionCondition?"),
     "receive": (f"{_CALL} variable createInstance messageExchange", "correlations? fromParts?"),
-    "reply": (f"{_CALL} variable faultName messageExchange", "correlations? toParts?"),
+    "reply": (f"{_CALL} variable faultName messageExchange moreMessages", "correlations? toParts?"),
     "invoke": (
         f"{_CALL} inputVariable outputVariable",
         "correlations? catch* catchAll? compensationHandler? toParts? fromParts?",
@@ -74,7 +74,11 @@ _RULES = {
     "forEach": ("counterName! parallel!", "startCounterValue finalCounterValue completionCondition? scope"),
     "completionCondition": ("", "branches?"),
     "branches": (f"successfulBranchesOnly {_LANGUAGE}", ""),
-    "step": ("process! outputs retries timeout", "input*"),
+    "step": ("process! outputs retries timeout as", "input*"),
+    "partnerGroup": ("name! partnerLinkType! partnerRole!", ""),
+    **dict.fromkeys(("add", "remove"), ("partnerGroup! partnerLink!", "")),
+    **dict.fromkeys(("unbind", "close"), ("partnerLink!", "")),
+    "multicast": ("partnerGroup! portType operation! variable moreMessages", "toParts?"),
     "input": ("name!", ""),
 }
 EXPRESSIONS = """for until repeatEvery condition joinCondition transitionCondition startCounterValue finalCounterValue
@@ -87,7 +91,7 @@ _CHOICES = {
 _CHOICES |= dict.fromkeys(("queryLanguage", _LANGUAGE), XPATH)
 _CHOICES |= dict.fromkeys(
     """suppressJoinFailure exitOnStandardFault isolated mustUnderstand initializePartnerRole createInstance validate
-    keepSrcElementName ignoreMissingFromData parallel successfulBranchesOnly""".split(),
+    keepSrcElementName ignoreMissingFromData parallel successfulBranchesOnly moreMessages""".split(),
     "yes no",
 )
 
@@ -98,6 +102,8 @@ def check_form(element: Element) -> None:
         element.replace(
             wrapper, inner if tree.namespace(inner) == OWN else _made("empty", wrapper, *own_children(inner))
         )
+    if tree.name(element) == "reply" and element.get("partnerGroup"):
+        element.tag = f"{{{BPEL}}}multicast"
     if (kind := tree.name(element)) == "literal":
         return
     if kind not in _RULES and kind not in EXPRESSIONS:

@@ -89,6 +89,8 @@ def takers(run: Run, message: Message, listening: list[Frame]) -> list[Frame]:
         operation = run.program.operation(node)
         if operation[:2] != (message.port_type, message.operation) or not (run.state.started or starts(node)):
             return False
+        if _link(node) in run.program.reused and not _is_free(run, data, node, message):
+            return False
         sent = data.get(_link(node)).get("sent", "").split()
         if message.relates_to and sent and message.relates_to not in sent:
             return False
@@ -99,6 +101,13 @@ def takers(run: Run, message: Message, listening: list[Frame]) -> list[Frame]:
             return False
 
     return list(filter(takes, listening))
+
+
+def _is_free(run: Run, data: Data, node: Node, message: Message) -> bool:
+    """A reused link takes one request at a time and, while it is bound, only its caller's."""
+    link, place = data.get(_link(node)), data.place(_link(node))
+    own = not link.get("address") or (link["address"], link.get("owner")) == (message.reply_to, message.owner)
+    return own and not any(each.link == place and not each.replied for each in run.state.requests)
 
 
 def deliver(run: Run, message: Message, frames: list[Frame]) -> None:
@@ -128,11 +137,15 @@ def _take(run: Run, frame: Frame, nodes: list[Node], message: Message) -> None:
         raise Fault(
             "conflictingReceive" if alike else "ambiguousReceive", f"{node.label} and {nodes[1].label} both wait for it"
         )
-    if message.answerable and _open_request(run, data, node):
+    if (earlier := _open_request(run, data, node)) and earlier.replied:
+        run.state.requests.remove(earlier)
+    elif earlier and message.answerable:
         raise Fault("conflictingRequest", f"an earlier {message.operation} still awaits its reply")
     type = run.program.operation(node).input
     correlate(data, node, type, message.parts)
     data.receive(node, "variable", message.parts)
+    if _link(node) in run.program.reused:
+        data.put(_link(node), {"address": message.reply_to, "owner": message.owner, "view": message.view})
     if message.answerable:
         run.state.requests.append(Request(message, *_exchange(data, node)))
     elif message.reply_to and (link := _link(node))["partnerRole"]:
@@ -174,8 +187,13 @@ def _reply(run: Run, frame: Frame) -> None:
     parts = data.outgoing(node, "variable", type)
     correlate(data, node, type, parts)
     body = run.program.interfaces.body(None if fault else operation, type, parts)
-    run.state.requests.remove(request)
-    run.world.answer(request.message, Answer(body, Failure(fault) if fault else None), parts)
+    if request.message.reply_to or not request.replied:  # a caller that waited has gone with the first
+        run.world.answer(request.message, Answer(body, Failure(fault) if fault else None), parts)
+    request.replied = True
+    if not node.says("moreMessages"):
+        run.state.requests.remove(request)
+        if _link(node) in run.program.reused:
+            data.put(_link(node), {})
     run.finish(frame)
 
 

@@ -1,7 +1,9 @@
 """An instance as a job: it is loaded, takes its events in the order in which they happened, and is stored again."""
 
 import time
+from collections.abc import Mapping
 from functools import partial
+from urllib.parse import urlsplit
 
 from msgspec import json
 
@@ -9,6 +11,7 @@ from broker.formats import tree
 from broker.model.errors import BrokerError, UsageError
 from broker.model.job import OWN, Answer, Failure, Message, Status, Texts
 from broker.orchestrator.bpel import inbound
+from broker.orchestrator.bpel.groups import GROUP_HANDLERS
 from broker.orchestrator.bpel.inbound import INBOUND_HANDLERS
 from broker.orchestrator.bpel.nodes import Node
 from broker.orchestrator.bpel.outbound import OUTBOUND_HANDLERS
@@ -17,12 +20,12 @@ from broker.orchestrator.bpel.scopes import SCOPE_HANDLERS
 from broker.orchestrator.bpel.state import Fault, Frame, Halt, load_state
 from broker.orchestrator.bpel.structured import HANDLERS
 from broker.orchestrator.jobs.engine import MAX_DEPTH
-from broker.orchestrator.jobs.process import Later, Task
+from broker.orchestrator.jobs.process import RETRIES, Later, Task
 from broker.registry.ledger import Books
 
 SLICE = 0.05  # seconds, after which other instances get their turn
 MAX_STATE = 64 << 20
-_HANDLERS = HANDLERS | SCOPE_HANDLERS | INBOUND_HANDLERS | OUTBOUND_HANDLERS
+_HANDLERS = HANDLERS | SCOPE_HANDLERS | INBOUND_HANDLERS | OUTBOUND_HANDLERS | GROUP_HANDLERS
 
 
 class Instance:
@@ -59,7 +62,9 @@ class Instance:
         """For one that was started as a process."""
         operation = self._program.offered[0]
         try:
-            parts = self._program.parts_of(self._job.inputs)
+            parts = self._program.parts_of(
+                self._job.inputs | {each: self._jobs.link(self._job.id, each) for each in self._job.uploads}
+            )
         except ValueError as error:
             raise UsageError(f"an input cannot be written as XML: {error}") from error
         facts = {"port_type": operation.port_type, "operation": operation.name, "answerable": bool(operation.output)}
@@ -116,7 +121,7 @@ class Instance:
             data = "".join(
                 each if tree.parse(each.encode()).tag != "value" else "" for each in (failure.parts or {}).values()
             )
-            for request in self._state.requests:
+            for request in (each for each in self._state.requests if not each.replied):
                 self.answer(request.message, Answer(data, failure), {})
             self._task.memory = ""
             raise BrokerError(_in_words(failure))
@@ -126,12 +131,13 @@ class Instance:
 
     # The world, as the interpreter sees it
 
-    def start(self, node: Node, process: str, inputs: Texts) -> str:
+    def start(self, node: Node, process: str, inputs: Texts, caller: Mapping[str, str] = {}) -> str:
         facts: dict[str, object] = {
             "owner": self._job.owner,
             "view": self._job.view,
             "parent": self._job.id,
             "label": node.label,
+            **caller,
         }
         if node["retries"]:
             facts["retries"] = [min(5 * 2**each, 3600) for each in range(int(node["retries"]))]
@@ -144,6 +150,13 @@ class Instance:
         self.log(f"{node.label} has started")
         self._task.deferred.append(partial(self._jobs.add, job=step))
         return step.id
+
+    def post(self, call: Texts, owner: str, after: str) -> str:
+        """A message to a member, which outlives the instance."""
+        facts = {"owner": owner, "label": self._job.process, "hosts": (urlsplit(call["to"]).netloc,)}
+        job = self._jobs.prepared("soap", call, retries=list(RETRIES), **facts)
+        self._task.deferred.append(partial(self._jobs.add_after, job=job, earlier=after))
+        return job.id
 
     def cancel(self, step: str) -> None:
         def cancel(books: Books) -> None:

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 BPEL = "http://docs.oasis-open.org/wsbpel/2.0/process/executable"
 ACTIVITIES = frozenset(
     """assign compensate compensateScope empty exit flow forEach if invoke log pick receive repeatUntil reply rethrow
-    scope sequence step throw validate wait while""".split()
+    scope sequence step throw validate wait while add remove unbind close multicast""".split()
 )
 INBOUND = ("receive", "onMessage", "onEvent")
 HANDLERS = ("catch", "catchAll", "compensationHandler", "terminationHandler")
-DECLARATIONS = ("variable", "partnerLink", "correlationSet", "messageExchange", "link")
+DECLARATIONS = ("variable", "partnerLink", "partnerGroup", "correlationSet", "messageExchange", "link")
 
 
 def add_values(holder: Element, texts: Texts) -> Element:

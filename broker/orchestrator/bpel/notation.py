@@ -17,7 +17,7 @@ from broker.model.time import parse_duration
 from broker.orchestrator.bpel.nodes import BPEL
 
 MAX_NODES = 10_000
-_TYPES = ("string", "integer", "double", "boolean")
+_TYPES = ("string", "integer", "double", "boolean", "file")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _REFERENCE = re.compile(r"\$\{\s*([^{}]*?)\s*\}")
 _TALK = {"partnerLink": "caller", "operation": "run"}
@@ -90,7 +90,7 @@ class _Compiler:
             if isinstance(each, yaml.MappingNode)
         }
         self._outputs = outputs | {name: each["value"] for name, each in typed.items()}
-        self._output_types = {name: _type(each["type"], (*_TYPES, "file")) for name, each in typed.items()}
+        self._output_types = {name: _type(each["type"], _TYPES) for name, each in typed.items()}
         self._spaces = {None: BPEL, "hb": OWN, "w": f"{OWN}:{self.name}", "xs": XSD}
         self._known = {each["name"]: _input(each["name"], each.get("default", "")) for each in self._parameters()}
         self._steps: list[str] = []

@@ -73,7 +73,11 @@ def _step(run: Run, frame: Frame) -> None:
     spread = [each for each in values.pop("*", None) or () if etree.iselement(each)]
     inputs = {name: text for each in spread for name, text in values_in(each).items() if "." in name}
     inputs |= {name: _input(value) for name, value in values.items()}
-    frame.step = run.world.start(node, node["process"], inputs)
+    bound = data.get(node.named("partnerLink", node["as"])) if node["as"] else {"owner": ""}
+    if "owner" not in bound:
+        raise Fault("uninitializedPartnerRole", f"{node['as']} has no caller")
+    caller = {name: bound[name] for name in ("owner", "view") if node["as"]}
+    frame.step = run.world.start(node, node["process"], inputs, caller)
     frame.due = time.time() + parse_duration(node["timeout"]).longest if node["timeout"] else None
 
 

@@ -3,14 +3,13 @@
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from lxml import etree
-
 from broker.formats import tree
+from broker.formats.forms import Form
 from broker.formats.tree import Element
 from broker.formats.wsdl import Interfaces, Operation
 from broker.formats.xsd import beside
 from broker.model.errors import FormatError, UsageError
-from broker.model.job import OWN, Parameter, Texts
+from broker.model.job import OWN, STATUS, Parameter, Texts
 from broker.model.workflow import Definition
 from broker.orchestrator.bpel.checks import check
 from broker.orchestrator.bpel.grammar import check_form, write_out
@@ -22,6 +21,8 @@ class Program:
         self.main, self.files, self.endpoints = definition.main, dict(definition.files), definition.endpoints
         self.nodes: list[Node] = []
         try:
+            if self.main not in self.files:
+                raise UsageError("it is not among the workflow's files")
             root = self._root()
             self.imported = self._imported(self.main, root, {})
             self.interfaces = Interfaces(self.files, self.imported)
@@ -33,7 +34,7 @@ class Program:
             check(self)
         except (UsageError, FormatError) as error:
             raise UsageError(f"{self.main}: {error}") from error
-        self.name, self.schedule = self.root["name"], self.root[f"{{{OWN}}}schedule"]
+        self.name, self.schedule = definition.name or self.root["name"], self.root[f"{{{OWN}}}schedule"]
         self.open_ended = self.root.says(f"{{{OWN}}}openEnded")
         self.title = tree.own_text(root.find(f"{{{BPEL}}}documentation")) or self.name
 
@@ -67,10 +68,8 @@ class Program:
         return self.interfaces.roles.get((link.qualified("partnerLinkType"), link[role]), "")
 
     def operation(self, node: Node) -> Operation:
-        link, role = (
-            node.named("partnerLink", node["partnerLink"]),
-            "partnerRole" if node.kind == "invoke" else "myRole",
-        )
+        kind = "partnerGroup" if node.kind == "multicast" else "partnerLink"
+        link, role = node.named(kind, node[kind]), "partnerRole" if node.kind in ("invoke", "multicast") else "myRole"
         if not (port_type := self.port_type(link, role)):
             raise node.invalid(f"the partnerLink {link['name']} has no {role}")
         if not (found := self.interfaces.operations.get(port_type, {}).get(node["operation"])):
@@ -80,6 +79,12 @@ class Program:
     @cached_property
     def offered(self) -> list[Operation]:
         return list({each[:2]: each for each in map(self.operation, (*self.starts, *self.inbound))}.values())
+
+    @cached_property
+    def reused(self) -> set[Node]:
+        """The links that take one caller at a time."""
+        users = (each for each in self.nodes if each.kind in ("add", "remove", "unbind", "close"))
+        return {each.named("partnerLink", each["partnerLink"]) for each in users}
 
     def calls_back(self, operation: Operation) -> bool:
         """Whether a caller's ReplyTo becomes a partner's address."""
@@ -103,50 +108,23 @@ class Program:
 
     # As a process, it takes its first operation's fields and gives those of the reply.
 
-    def _fields(self, message: str) -> list[tuple[str, str, Parameter]]:
-        """Each with its part, and its tag within that if it is not the whole."""
-        schemas, found = self.interfaces.schemas, []
-        for name, part in self.interfaces.messages.get(message, {}).items():
-            members = schemas.members(declared := schemas.element(part.element))
-            if members is None:
-                type = part.type if declared is None else tree.qualified(declared, "type")
-                found.append((name, "", Parameter(name, name, schemas.builtin(type) or "string", required=True)))
-            for tag, each in members or ():
-                title = tree.own_text(each.find("{*}annotation/{*}documentation"))
-                type = each.get(f"{{{OWN}}}type") or schemas.builtin(tree.qualified(each, "type")) or "string"
-                facts = (each.get("minOccurs") != "0", each.get("default", ""))
-                found.append((name, tag, Parameter(each.get("name"), title or each.get("name"), type, *facts)))
-        return found
-
     @cached_property
     def inputs(self) -> list[Parameter]:
-        return [each for _, _, each in self._fields(self.offered[0].input)]
+        return Form(self.interfaces, self.offered[0].input).fields
 
     @cached_property
     def outputs(self) -> list[Parameter]:
-        """WPS demands at least one."""
-        return [each for _, _, each in self._fields(self.offered[0].output)] or [Parameter("status", "How it ended")]
+        return Form(self.interfaces, self.offered[0].output).fields or [STATUS]
 
     def parts_of(self, inputs: Texts) -> Texts:
-        message = self.offered[0].input
-        roots = {
-            name: etree.Element(part.element or "value") for name, part in self.interfaces.messages[message].items()
-        }
-        for part, tag, each in self._fields(message):
-            if each.name in inputs:
-                (etree.SubElement(roots[part], tag) if tag else roots[part]).text = inputs[each.name]
+        roots = Form(self.interfaces, self.offered[0].input).filled(inputs)
         further = {name: text for name, text in inputs.items() if "." in name and self.open_ended}
         return {name: tree.written(add_values(each, further)) for name, each in roots.items()}
 
     def fields_of(self, message: str, parts: Texts) -> Texts:
-        roots = {name: tree.parse(each.encode()) for name, each in parts.items()}
-        found = {each.name: roots[part].find(tag) if tag else roots[part] for part, tag, each in self._fields(message)}
-        further = {name: text for each in roots.values() if self.open_ended for name, text in values_in(each).items()}
-        return further | {
-            name: tree.written(each) if len(each) else each.text or ""
-            for name, each in found.items()
-            if each is not None
-        }
+        roots = (tree.parse(each.encode()) for each in parts.values() if self.open_ended)
+        further = {name: text for each in roots for name, text in values_in(each).items()}
+        return further | Form(self.interfaces, message).read(parts)
 
 
 _APART = str.maketrans("'\",", "   ")

@@ -20,7 +20,10 @@ class World(Protocol):
     patience: float  # seconds that it waits for a message
     most_activities: int
 
-    def start(self, node: Node, process: str, inputs: Texts) -> str:
+    def start(self, node: Node, process: str, inputs: Texts, caller: Mapping[str, str] = {}) -> str:
+        ...
+
+    def post(self, call: Texts, owner: str, after: str) -> str:
         ...
 
     def cancel(self, step: str) -> None:

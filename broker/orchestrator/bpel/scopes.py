@@ -82,7 +82,9 @@ def _catch_for(run: Run, scope: Node, failure: Failure) -> tuple[Node, Texts]:
 
 def _complete(run: Run, frame: Frame) -> None:
     node = run.node(frame)
-    if unanswered := [each for each in run.state.requests if frame.id in (each.exchange[0], each.link[0])]:
+    own = [each for each in run.state.requests if frame.id in (each.exchange[0], each.link[0])]
+    run.state.requests = [each for each in run.state.requests if not (each.replied and each in own)]
+    if unanswered := [each for each in own if not each.replied]:
         fault = Fault("missingReply", f"{node.label} ended before {unanswered[0].message.operation} was answered")
         for request in unanswered:
             run.state.requests.remove(request)

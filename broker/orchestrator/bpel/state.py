@@ -50,6 +50,7 @@ class Request(Struct):
     message: Message
     exchange: tuple[int, int]  # the frame that holds it, and its declaration
     link: tuple[int, int]
+    replied: bool = False  # with more messages to come
 
 
 class State(Struct, omit_defaults=True):

@@ -1,5 +1,6 @@
 """Jobs as one caller may start, see and steer them. The gate hands it out."""
 
+import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,6 +18,8 @@ from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role
 
 if TYPE_CHECKING:
     from broker.formats.soap import Addressing
+    from broker.model.workflow import Definition
+    from broker.orchestrator.events.subscriptions import Subscriptions
     from broker.orchestrator.home import Home
     from broker.orchestrator.jobs.mail import Counter
     from broker.orchestrator.jobs.recipients import Recipients
@@ -35,6 +38,12 @@ class Desk:
         from broker.orchestrator.jobs.recipients import Recipients
 
         return Recipients(self._jobs, self._caller)
+
+    @cached_property
+    def subscriptions(self) -> "Subscriptions":
+        from broker.orchestrator.events.subscriptions import Subscriptions
+
+        return Subscriptions(self._jobs.home, self._caller, self._view)
 
     def operated(self) -> "Home":
         """For an admin, who may do all that the operator does."""
@@ -70,6 +79,24 @@ class Desk:
                 f"there is no process {name[:100]!r} for this caller; there are {', '.join(self.processes())}"
             )
         return process
+
+    def repository(self) -> dict[str, Process]:
+        return {name: each for name, each in self.processes().items() if each.definition}
+
+    def definition(self, name: str) -> "Definition":
+        """Its files may name partners and people, so only those that ship are for everyone."""
+        if self._jobs.home.state.deployments.find(name) and not self._caller.may(Role.RUN):
+            raise Unauthorised("a deployed workflow's files need a token with the run role")
+        return self._jobs.workflows.definition(name)
+
+    def remote(self, wsdl: str) -> Process:
+        """The step `remote`, with the inputs of the workflow that the WSDL describes."""
+        from broker.orchestrator.remote import RemoteWorkflow
+
+        process, found = self.process("remote"), RemoteWorkflow(self._jobs.home.connection(()), wsdl)
+        return dataclasses.replace(
+            process, title=found.operation.name, inputs=found.request.fields, outputs=found.reply.fields
+        )
 
     def output_types(self, job: Job) -> Texts:
         return {each.name: each.type for each in self._jobs.process(job.process, job.definition).outputs}
@@ -169,6 +196,8 @@ class Desk:
         """With its media type."""
         with self._jobs.ledger.reading() as books:
             job = books.job(id)
+        if job and job.definition and name in job.uploads and self._owns(job):  # for the workflow's steps
+            return self._jobs.home.shelf.fetched(self._jobs.folder(id) / name), "application/octet-stream"
         if not (job and job.status is Status.SUCCEEDED and name in job.files):
             raise NotFound("there is no such result; it may have expired")
         if not (job.shared or self._owns(job)):

@@ -120,6 +120,13 @@ class Jobs:
         books.save(job, new=True)
         return job
 
+    @staticmethod
+    def add_after(books: Books, job: Job, earlier: str) -> None:
+        if (before := books.job(earlier)) and not before.status.final:
+            before.successor, job.due = job.id, None
+            books.save(before)
+        books.save(job, new=True)
+
     def prepared(self, name: str, inputs: Mapping[str, str], **facts: object) -> Job:
         process = self.process(name)
         own = {"lane": process.lane, "definition": process.definition, "retries": list(process.retries)}
@@ -145,6 +152,9 @@ class Jobs:
         if job.parent and (parent := books.job(job.parent)) and not parent.status.final:
             failure = None if status is Status.SUCCEEDED else Failure(f"{{{OWN}}}stepFailed", message or status)
             self.wake(books, parent, Message(step=job.id, parts=job.outputs, failure=failure))
+        if job.successor and (following := books.job(job.successor)):
+            following.due, following.retries = 0, [] if status is Status.FAILED else following.retries
+            books.save(following)
         if job.process in plugins.names("steps") and (ended := self.process(job.process).ended):
             ended(self, books, job)
         if told := job.notify.get(status):

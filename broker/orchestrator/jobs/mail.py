@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from broker.formats import soap
 from broker.formats.tree import Element
@@ -96,7 +97,7 @@ class Mail:
         if message.answerable and message.reply_to:
             body = soap.failure_body(answer.failure, answer.body) if answer.failure else answer.body
             call = {"to": message.reply_to, "body": body, "relates_to": message.message_id, "one_way": "true"}
-            hosts = self._workflows.program(self._workflows.deployment(message.process).definition).hosts
+            hosts = (urlsplit(message.reply_to).netloc,)  # which was checked when it came
             books.save(
                 self._jobs.prepared("soap", call, owner=message.owner, hosts=hosts, retries=[1, 10, 60, 600]), new=True
             )
@@ -105,9 +106,8 @@ class Mail:
         """Nobody is left waiting for an instance that has ended, and what it did not take goes to another."""
         ending = Answer(failure=Failure(f"{{{OWN}}}{job.status}", job.message or f"the instance was {job.status}"))
         deployed = job.process in self._workflows.names()
-        taken = [each.message for each in load_state(memory).requests]
+        taken = [each.message for each in load_state(memory).requests if not each.replied]
         for message in (*taken, *books.inbox(job.id)):
-            message.reply_to *= deployed
             if message.step:
                 books.withdraw(message.id)
             elif job.status is Status.CANCELLED or message.id == job.opener or message in taken or not deployed:

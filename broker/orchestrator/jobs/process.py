@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from broker.orchestrator.jobs.engine import Jobs
 
 MAX_INPUT = 1 << 20  # characters of one that is no file
+RETRIES = (1, 2, 5, 15, 60, 300, 900, 1800, *[3600] * 23)  # seconds between the tries of a message
 _TRUTHS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 
 

@@ -22,7 +22,7 @@ class Worker:
         self.id, self._jobs, self._address = new_id(), jobs, address
         self._running: dict[str, Lane] = {}
         self._stopping, self._swept = threading.Event(), -math.inf
-        loops = (self._keep_house, self._dispatch) if address else (self._keep_house,)
+        loops = (self._keep_house, self._dispatch, self._carry_events) if address else (self._keep_house,)
         self._threads = [threading.Thread(target=each, daemon=True) for each in loops]
 
     def __enter__(self) -> Self:
@@ -97,6 +97,23 @@ class Worker:
             claimed = [self._jobs.claim(books, job, self.id) for job in unchanged]
         self._running.update({job.id: job.lane for job in claimed})
         return claimed
+
+    def _carry_events(self) -> None:
+        courier = None
+        while not self._stopping.wait(POLL):
+            try:
+                with self._jobs.ledger.reading() as books:
+                    leading = books.journal.marks() != (0, 0) and books.leader() == self.id
+                if not leading:
+                    courier = None
+                    self._stopping.wait(4 * POLL)
+                    continue
+                from broker.orchestrator.events.courier import Courier
+
+                (courier := courier or Courier(self._jobs.home)).round()
+            except Exception as error:  # nothing may end this thread
+                log.error("%s", error, exc_info=not isinstance(error, BrokerError))
+                self._stopping.wait(1)
 
     def _renew(self) -> None:
         with self._jobs.ledger.writing() as books:

@@ -8,16 +8,18 @@ from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from msgspec import json
+from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import NotFound, UsageError
+from broker.model.errors import FormatError, NotFound, UsageError
 from broker.model.job import Lane, Status
 from broker.model.source import check_name
 from broker.model.time import parse_zone
 from broker.model.workflow import Definition, Deployment
+from broker.orchestrator.bpel.files import gathered
 from broker.orchestrator.jobs.engine import Jobs, log
 from broker.orchestrator.jobs.process import Process
 from broker.registry.tokens import OPERATOR, Role
@@ -69,7 +71,11 @@ class Workflows:
             return found
         if name not in _shipped():
             raise NotFound(f"there is no workflow or step {name[:100]!r}")
-        return self._undeployed.setdefault(name, Deployment(name, self._stored(self._read(_shipped()[name])[0])))
+        return self._undeployed.setdefault(name, Deployment(name, self._stored(gathered(_shipped()[name]))))
+
+    def definition(self, name: str) -> Definition:
+        """Without the operator's own addresses."""
+        return replace(self._state.definitions.get(self.deployment(name).definition), endpoints={})
 
     def program(self, definition: str) -> "Program":
         from broker.orchestrator.bpel.program import Program
@@ -94,12 +100,25 @@ class Workflows:
             definition=deployment.definition,
         )
 
-    def _read(self, path: Path, endpoints: Mapping[str, Sequence[str]] = {}) -> tuple[Definition, "Program"]:
-        from broker.orchestrator.bpel.files import gathered
-        from broker.orchestrator.bpel.program import Program
+    def _fetched(self, address: str) -> Definition:
+        """From another broker's repository."""
+        from broker.orchestrator.remote import document_at
 
-        definition = replace(gathered(path), endpoints={link: tuple(each) for link, each in endpoints.items()})
-        return definition, Program(definition)
+        address = address.partition("?")[0]
+        document = document_at(self._jobs.home.connection([urlsplit(address).netloc]), f"{address}?definition")
+        try:
+            return json.decode(document, type=Definition)
+        except DecodeError as error:
+            raise FormatError(f"the address is not that of a broker's workflow ({error})") from error
+
+    def _found(self, where: str) -> list[Definition]:
+        if where.lower().startswith(("http://", "https://")):
+            return [self._fetched(where)]
+        path = Path(where) if Path(where).exists() else _shipped().get(where, Path(where))
+        paths = sorted(each for each in path.rglob("*") if each.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
+        if not paths:
+            raise UsageError(f"{path} holds no .bpel or .yaml file")
+        return list(map(gathered, paths))
 
     def _stored(self, definition: Definition) -> str:
         digest = hashlib.sha256(json.encode(definition)).hexdigest()
@@ -109,27 +128,28 @@ class Workflows:
 
     def deploy(
         self,
-        where: str,
+        where: str | Definition,
         *,
         public: bool = False,
         schedule: str | None = None,
         inputs: Mapping[str, str] = {},
         endpoints: Mapping[str, Sequence[str]] = {},
     ) -> list[Deployment]:
-        """A file, a folder's files, or a shipped workflow by its name: all of them or, if one is invalid, none."""
+        """A file, a folder's files, an address, or a shipped workflow's name: all or, if one is invalid, none."""
         from broker.orchestrator.bpel.checks import check_steps
+        from broker.orchestrator.bpel.program import Program
 
-        path = Path(where) if Path(where).exists() else _shipped().get(where, Path(where))
-        paths = sorted(each for each in path.rglob("*") if each.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
-        if not paths:
-            raise UsageError(f"{path} holds no .bpel or .yaml file")
-        read = [self._read(each, endpoints) for each in paths]
+        addresses = {link: tuple(each) for link, each in endpoints.items()}
+        found = (
+            replace(each, endpoints=addresses) for each in (self._found(where) if isinstance(where, str) else [where])
+        )
+        read = [(each, Program(each)) for each in found]
         together = {
             program.name: Process("", lambda _: {}, program.inputs, program.outputs, open_ended=program.open_ended)
             for _, program in read
         }
         if len(together) < len(read):
-            raise UsageError(f"two workflows in {path} have the same name")
+            raise UsageError(f"two workflows in {where} have the same name")
         for _, program in read:
             if check_name(program.name, "workflow") in plugins.names("steps"):
                 raise UsageError(f"{program.name} is one of the broker's steps; give the workflow another name")
@@ -149,14 +169,14 @@ class Workflows:
                 books.schedule(program.name, next_time(when, time.time()) if when else None, last)
         return done
 
-    def undeploy(self, name: str) -> int:
-        """How many of its instances that cancelled."""
+    def undeploy(self, name: str, *, cancel: bool = True) -> int:
+        """How many of its instances that cancelled. If not cancelled, they finish."""
         self._state.deployments.get(name)
         self._state.deployments.remove(name)
         with self._jobs.changing() as books:
             books.schedule(name, None)
             self.mail.drop_strays(books, name)
-            for job in (running := books.jobs(process=name, open=True)):
+            for job in (running := books.jobs(process=name, open=True) if cancel else []):
                 self._jobs.end(books, job, Status.CANCELLED, "its workflow was undeployed")
         return len(running)
 

@@ -11,11 +11,13 @@ from uuid import UUID
 from msgspec import json
 
 from broker import plugins
-from broker.accessors.transport import Silent, without_parameters
+from broker.accessors.transport import Silent, is_url, without_parameters
 from broker.formats import soap, tree, wps
 from broker.model.errors import BrokerError, FormatError, ProviderError, UsageError, summarise
-from broker.model.job import Lane, Parameter
+from broker.model.job import STATUS, Lane, Parameter, Status, Texts
 from broker.orchestrator.jobs.process import Later, Process, Task
+from broker.orchestrator.remote import RemoteWorkflow
+from broker.registry.tokens import Role
 
 T = TypeVar("T")
 MAX_REPLY = 10 << 20
@@ -72,8 +74,35 @@ def own_workflow(task: Task, address: str) -> tuple[str, str] | None:
 
 
 def _soap(task: Task) -> Mapping[str, object]:
+    task.jobs.caller(task.job.owner)  # nothing goes out for a token that has ended
+    return {"body": "".join(map(tree.written, _called(task, task.inputs)))}
+
+
+def _remote(task: Task) -> Mapping[str, object]:
+    workflow = RemoteWorkflow(task.connection, task.inputs["wsdl"])
+    interfaces, operation = workflow.interfaces, workflow.operation
+    given = Process("", lambda _: {}, workflow.request.fields).checked(further_inputs(task))
+    try:
+        parts = {name: tree.written(each) for name, each in workflow.request.filled(given).items()}
+    except ValueError as error:
+        raise UsageError(f"an input cannot be written as XML: {error}") from error
+    call = {
+        "to": " ".join(filter(is_url, workflow.addresses)),
+        "body": interfaces.body(operation, operation.input, parts),
+    }
+    call |= {"action": operation.action, "version": operation.version, "one_way": str(not operation.output).lower()}
+    if fault := soap.read_fault(body := _called(task, call)):
+        raise ProviderError(f"the workflow failed: {fault[1]}")
+    parts = interfaces.parts(operation, operation.output, body) if operation.output else {}
+    return {STATUS.name: Status.SUCCEEDED} | workflow.reply.read(parts)
+
+
+def further_inputs(task: Task) -> Texts:
+    return {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("inputs.")}
+
+
+def _called(task: Task, inputs: Texts) -> list[tree.Element]:
     """A message keeps its id however often it is sent."""
-    inputs = task.inputs
     ids = (inputs.get("message_id") or UUID(task.job.id).urn, inputs.get("reply_to", ""), inputs.get("relates_to", ""))
     action, version = inputs.get("action", ""), inputs["version"]
 
@@ -97,7 +126,7 @@ def _soap(task: Task) -> Mapping[str, object]:
         return tree.written(tree.parse(reply))
 
     reply = _at_first_that_is_up(task, inputs["to"].split(), call)
-    return {"body": "".join(map(tree.written, soap.read_letter(reply.encode()).body))}
+    return soap.read_letter(reply.encode()).body
 
 
 def _execute(task: Task, address: str) -> wps.RemoteStatus:
@@ -105,22 +134,27 @@ def _execute(task: Task, address: str) -> wps.RemoteStatus:
     status, reply = fetched(task, url, service="WPS", version="1.0.0", request="DescribeProcess", identifier=process)
     if status >= 500:
         raise _Down(f"the WPS answered HTTP {status}")
-    given = {name.partition(".")[2]: text for name, text in task.inputs.items() if name.startswith("inputs.")}
+    given = further_inputs(task)
     headers = {"Content-Type": "text/xml", soap.ONCE: f"{task.job.id}-{len(task.job.retries)}"}
     state = wps.read_status(fetched(task, url, wps.execute_request(reply, process, given), headers)[1])
     return state._replace(location=f"wps/jobs/{state.location.rpartition('/')[2]}") if is_own_service(url) else state
 
 
 def _wps(task: Task) -> Mapping[str, object] | Later:
+    addresses = task.inputs["url"].replace(",", " ").split()
+    return polled(
+        task, lambda: _at_first_that_is_up(task, addresses, partial(_execute, task)), lambda url: fetched(task, url)[1]
+    )
+
+
+def polled(task: Task, execute: Callable[[], wps.RemoteStatus], read: Callable[[str], bytes]) -> Texts | Later:
     """The job is the registration, and its end the call back. Between two polls it is only a row."""
     if not task.memory:
-        addresses = task.inputs["url"].replace(",", " ").split()
-        location, since, lost = "", time.time(), 0
-        state = _at_first_that_is_up(task, addresses, partial(_execute, task))
+        location, since, lost, state = "", time.time(), 0, execute()
     else:
         location, since, lost = json.decode(task.memory)
         try:
-            state, lost = wps.read_status(fetched(task, location)[1]), 0
+            state, lost = wps.read_status(read(location)), 0
         except (ProviderError, FormatError) as error:  # a server may be writing the document just now
             if (lost := lost + 1) > _LOST_POLLS:
                 raise ProviderError(f"the WPS's status cannot be read: {error}") from error
@@ -150,5 +184,14 @@ WPS = Process(
     ),
     lane=Lane.CALLS,
     offered=False,
+    open_ended=True,
+)
+REMOTE = Process(
+    "Run a workflow of another server",
+    _remote,
+    [Parameter("wsdl", "The address of its WSDL", required=True)],
+    [STATUS],
+    lane=Lane.CALLS,
+    role=Role.RUN,
     open_ended=True,
 )

@@ -13,7 +13,7 @@ from broker.formats.base import format_name, formats, save
 from broker.model.errors import BrokerError, NotFound, Problem, ProviderError, UsageError, summarise
 from broker.model.job import Parameter
 from broker.model.options import ReadOptions, parse_options
-from broker.model.query import Ids
+from broker.model.query import Ids, all_of
 from broker.model.text import comma_separated
 from broker.model.time import Period
 from broker.orchestrator.jobs.process import Process, Task
@@ -33,6 +33,7 @@ _FILTERS = (
     Parameter("end", "The last date or time"),
     Parameter("min_complete", "The least share of the period with values, such as 90%"),
 )
+_IDS = Parameter("ids", "Series' ids, with commas between")
 _FORMAT = Parameter("format", "netcdf, csv, parquet, waterml2, or another format", default="netcdf")
 _UNIT = Parameter("unit", "The unit to convert to, or original")
 _PARTIAL = Parameter("allow_partial", "Deliver what there is, if some fails", "boolean", default="false")
@@ -77,8 +78,13 @@ def _selection(task: Task) -> tuple[Any, Filters]:
 
 def _search(task: Task) -> Mapping[str, object]:
     gate, filters = _selection(task)
-    _whole(task, gate.gaps(filters.query()))
-    records = every_match(gate, filters.query())
+    named = (
+        [Ids(tuple(each.id for each in gate.by_id(comma_separated(task.inputs["ids"]))))]
+        if "ids" in task.inputs
+        else []
+    )
+    _whole(task, gate.gaps(query := all_of(filters.query(), *named)))
+    records = every_match(gate, query)
     stations = dict.fromkeys(each.station_id for each in records if each.station_id)
     return {"count": len(records), "ids": ",".join(each.id for each in records), "stations": ",".join(stations)}
 
@@ -170,7 +176,7 @@ def _flag(name: str, title: str) -> Parameter:
 
 _EVERY = Parameter("every", "The step to resample to, such as 1D")
 _VALUES = (
-    Parameter("ids", "Series' ids, with commas between"),
+    _IDS,
     *(*_FILTERS, _FORMAT, _UNIT, _PARTIAL),
     Parameter("day_start", "When a day starts, such as 09:00"),
     Parameter("zone", "The zone of the resampled periods"),
@@ -196,7 +202,7 @@ HARVEST = Process(
 SEARCH = Process(
     "Find series",
     _search,
-    (*_FILTERS, _PARTIAL),
+    (_IDS, *_FILTERS, _PARTIAL),
     (
         Parameter("count", "How many match", "integer"),
         Parameter("ids", "Their ids"),

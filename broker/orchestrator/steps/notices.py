@@ -17,11 +17,9 @@ from broker.formats import soap, wns
 from broker.model.errors import ProviderError, UsageError, summarise
 from broker.model.job import Lane, Parameter, Texts, new_id
 from broker.model.text import comma_separated
-from broker.orchestrator.jobs.process import Later, Process, Task
+from broker.orchestrator.jobs.process import RETRIES, Later, Process, Task
 from broker.orchestrator.steps.calls import fetched, own_workflow
 from broker.registry.tokens import Role
-
-RETRIES = (1, 2, 5, 15, 60, 300, 900, 1800, *[3600] * 23)
 
 
 def _mail(task: Task, address: str, text: str, document: str) -> None:

@@ -18,10 +18,9 @@ from broker.model.series import Bundle, Times, TimeSeries, shifted
 from broker.model.time import Period, iso, naive_utc, parse_duration
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.jobs.engine import Jobs
-from broker.orchestrator.jobs.process import Later, Process, Task
+from broker.orchestrator.jobs.process import RETRIES, Later, Process, Task
 from broker.orchestrator.resample import resample
 from broker.orchestrator.steps.data import is_public
-from broker.orchestrator.steps.notices import RETRIES
 from broker.orchestrator.tasking import PARAMETERS, Taskable, deadline_of, period_of, taskable
 from broker.orchestrator.wanted import ORIGINAL, Wanted
 from broker.registry.ledger import Books

@@ -132,6 +132,7 @@ export const STRINGS = {
   "Sign in": ["Connexion", "Entrar", "Entrar"],
   "Sign in with a token that has the admin role.": ["Connectez-vous avec un jeton ayant le rôle admin.", "Entre con un token que tenga el rol admin.", "Entre com um token que tenha o papel admin."],
   "Sign in with a token to run more workflows.": ["Connectez-vous avec un jeton pour lancer d'autres traitements.", "Entre con un token para ejecutar más procesos.", "Entre com um token para executar mais processos."],
+  "Show its form": ["Afficher son formulaire", "Mostrar su formulario", "Mostrar o formulário"],
   "Sign out": ["Déconnexion", "Salir", "Sair"],
   "Single steps": ["Étapes simples", "Pasos sueltos", "Etapas avulsas"],
   "Source": ["Source", "Fuente", "Fonte"],

@@ -87,6 +87,20 @@ async function catalogue() {
 
 const back = () => h("a.back", { href: link("workflows") }, `← ${t("Workflows")}`);
 
+/** The broker reads the WSDL, so the browser asks no other host. */
+function remoteForm() {
+  const below = h("div");
+  async function load({ wsdl }) {
+    const process = await api("oapi/processes/remote", { parameters: { wsdl } });
+    const prefixed = (inputs) => Object.entries(inputs).map(([name, value]) => [`inputs.${name}`, value]);
+    const start = (inputs) => startJob("remote", { wsdl, ...Object.fromEntries(prefixed(inputs)) });
+    for (const each of Object.values(process.inputs)) delete each.schema.contentEncoding; // a file goes by its address
+    fill(below, card(process.title, processForm(process, start)));
+  }
+  const address = field("WSDL", h("input", { name: "wsdl", type: "url", required: true }));
+  return [card("", form(t("Show its form"), load, address)), below];
+}
+
 export function workflowsPage(main, { id }) {
   if (!id)
     return fill(
@@ -105,10 +119,7 @@ export function workflowsPage(main, { id }) {
       return sheet(
         [back(), process.id],
         process.title,
-        card(
-          "",
-          processForm(process, (inputs) => startJob(id, inputs)),
-        ),
+        id === "remote" ? remoteForm() : card("", processForm(process, (inputs) => startJob(id, inputs))),
       );
     }),
   );

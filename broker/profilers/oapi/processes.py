@@ -34,7 +34,7 @@ class Execute(msgspec.Struct, forbid_unknown_fields=True):
 
 def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
     steps, url = request.path.split("/"), f"{request.base}/oapi"
-    call = Parameters(request.parameters, ["f", "limit", "offset", "processID"])
+    call = Parameters(request.parameters, ["f", "limit", "offset", "processID", "wsdl"])
     request.allow(
         *("POST",)
         if steps[2:] in (["execution"], ["pause"], ["resume"])
@@ -46,16 +46,10 @@ def serve(request: Request, gate: Gate) -> Response | Callable[[], Response]:
         case ["processes"]:
             found = [_summary(name, each, url) for name, each in gate.desk.processes().items()]
             return _json({"processes": found, "links": [link("self", f"{url}/processes")]})
+        case ["processes", "remote"] if call["wsdl"]:
+            return lambda: _description("remote", gate.desk.remote(call["wsdl"]), url)
         case ["processes", name]:
-            process = gate.desk.process(name)
-            inputs = {
-                each.name: _described(each) | {"minOccurs": int(each.required), "maxOccurs": 1}
-                for each in process.inputs
-            }
-            return _json(
-                _summary(name, process, url)
-                | {"inputs": inputs, "outputs": {each.name: _described(each) for each in process.outputs}}
-            )
+            return _description(name, gate.desk.process(name), url)
         case ["processes", name, "execution"]:
             return _execute(name, request, gate)
         case ["jobs"]:
@@ -91,6 +85,14 @@ def _summary(name: str, process: Process, url: str) -> Json:
         **abilities,
         "links": links,
     }
+
+
+def _description(name: str, process: Process, url: str) -> Response:
+    inputs = {
+        each.name: _described(each) | {"minOccurs": int(each.required), "maxOccurs": 1} for each in process.inputs
+    }
+    outputs = {each.name: _described(each) for each in process.outputs}
+    return _json(_summary(name, process, url) | {"inputs": inputs, "outputs": outputs})
 
 
 def _described(parameter: Parameter) -> Json:

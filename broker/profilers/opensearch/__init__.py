@@ -16,7 +16,7 @@ from broker.orchestrator.gate import Gate
 from broker.orchestrator.results import Results
 from broker.profilers.base import XML, XML_DECLARATION, Protocol, Request, Response, json_error, message_of, refusal
 from broker.profilers.catalogues import completeness_headers, linked
-from broker.profilers.opensearch.parameters import TEMPLATE, SearchParameters
+from broker.profilers.search_parameters import TEMPLATE, SearchParameters
 
 ATOM, JSON = "application/atom+xml", "application/json"
 MAX_COUNT = 1000

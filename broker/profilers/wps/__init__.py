@@ -9,8 +9,10 @@ from msgspec import json
 from broker.formats.ows import OWS_1_1, OWS_2_0
 from broker.formats.render import macros
 from broker.formats.soap import ONCE
+from broker.formats.wps import WPS_1, WPS_2
 from broker.model.errors import BadParameter, BrokerError, NotFound
 from broker.model.job import Job, Status, timestamp
+from broker.model.workflow import Definition, Deployment
 from broker.orchestrator.gate import Gate
 from broker.profilers.base import Protocol, Request, Response
 from broker.profilers.envelopes import document, ows_refusal
@@ -19,7 +21,17 @@ from broker.profilers.results import MAX_INLINE, awaited, failure_of, media_type
 from broker.profilers.wps.call import Call, is_second_version
 
 _STEERING = {"Abort": Status.CANCELLED, "Pause": Status.PAUSED, "Resume": Status.RUNNING}
-_OPERATIONS = ("GetCapabilities", "DescribeProcess", "Execute", "GetStatus", "GetResult", "Dismiss", *_STEERING)
+_TRANSACTIONS = ("AddProcess", "UpdateProcess", "DeleteProcess")
+_OPERATIONS = (
+    "GetCapabilities",
+    "DescribeProcess",
+    "Execute",
+    "GetStatus",
+    "GetResult",
+    "Dismiss",
+    *_STEERING,
+    *_TRANSACTIONS,
+)
 Reply = Response | Callable[[], Response]
 
 
@@ -41,6 +53,8 @@ def serve(request: Request, gate: Gate) -> Reply:
         names = listed(call.required("identifier"))
         found = gate.desk.processes() if names[0].lower() == "all" else {each: _process(each, gate) for each in names}
         return document(str(_template(call).descriptions(found, media_types(), call.controlled)), call.soap)
+    if operation in _TRANSACTIONS:
+        return _transact(operation, call, gate)
     if operation == "Execute":
         return _execute(call, request, gate)
     try:
@@ -55,6 +69,30 @@ def serve(request: Request, gate: Gate) -> Reply:
     return _status(
         gate.desk.steer(job.id, _STEERING[operation]) if operation in _STEERING else job, call, request, gate
     )
+
+
+def _transact(operation: str, call: Call, gate: Gate) -> Response:
+    """Instances finish on the version that they started with."""
+    home, name = gate.desk.operated(), call.required("identifier")
+    if bool(earlier := home.state.deployments.find(name)) == (operation == "AddProcess"):
+        raise BadParameter("identifier", f"there is {'already a' if earlier else 'no'} deployed process {name[:100]!r}")
+    if operation == "DeleteProcess":
+        dismiss = call.flag("dismiss")
+        home.jobs.workflows.undeploy(name, cancel=dismiss)
+        for each in gate.desk.jobs(gate.settings.max_instances, process=name) if dismiss else ():
+            gate.desk.dismiss(each.id)
+    else:
+        files, kept = call.files(), earlier or Deployment(name, "")
+        home.jobs.workflows.deploy(
+            Definition(next(iter(files)), files, name=name),
+            public=call.flag("public") if call["public"] else kept.public,
+            schedule=kept.schedule or None,
+            inputs=kept.inputs,
+            endpoints=home.state.definitions.get(earlier.definition).endpoints if earlier else {},
+        )
+    space, identifier = (WPS_2, OWS_2_0) if call.second else (WPS_1, OWS_1_1)
+    inner = f'<Identifier xmlns="{identifier}">{name}</Identifier>'
+    return document(f'<{operation}Response xmlns="{space}">{inner}</{operation}Response>', call.soap)
 
 
 def _template(call: Call) -> Any:

@@ -14,7 +14,7 @@ from broker.profilers.parameters import Parameters
 
 _NAMES = (
     *"service request version AcceptVersions Sections language identifier DataInputs ResponseDocument".split(),
-    *"RawDataOutput storeExecuteResponse status lineage asynchMode mode response".split(),
+    *"RawDataOutput storeExecuteResponse status lineage asynchMode mode response public dismiss".split(),
     "jobId processInstanceIdentifier",
 )
 
@@ -77,6 +77,16 @@ class Call(Parameters):
         outputs = {name: how and how.lower() in ("true", "1", "reference") for name, how in wanted}
         return Execution(dict(inputs), outputs, raw, later or self.controlled)  # type: ignore[arg-type]
 
+    def files(self) -> dict[str, bytes]:
+        """Of a workflow, by their names."""
+        units = {
+            each.get("name", ""): _content(each, "Unit")
+            for each in (() if self._root is None else self._root.iterfind("{*}Unit"))
+        }
+        if not units or "" in units:
+            raise BadParameter("Unit", "each file of the workflow is a Unit with a name", "MissingParameterValue")
+        return {name: each.encode() if isinstance(each, str) else each for name, each in units.items()}
+
     @property
     def controlled(self) -> bool:
         """It knows of the change requests that control an instance, whose additions no schema has."""
@@ -111,9 +121,13 @@ def _value(given: Element) -> str | bytes:
         return ",".join(" ".join(box.getparent().itertext()).split())
     if len(data) and tree.name(data[0]) in ("LiteralData", "LiteralValue", "ComplexData"):
         data = data[0]
+    return _content(data, _name(given))
+
+
+def _content(data: Element, name: str) -> str | bytes:
     if len(data):
         return tree.written(data[0])
     try:
         return base64.b64decode(data.text or "") if data.get("encoding", "").lower() == "base64" else data.text or ""
     except binascii.Error as error:
-        raise BadParameter(_name(given), f"the input {_name(given)} is not in base64") from error
+        raise BadParameter(name, f"the input {name} is not in base64") from error

@@ -20,7 +20,7 @@ from broker.model.fields import Field, Sort
 from broker.model.query import Ids, Query
 from broker.model.record import Record
 from broker.model.time import Period
-from broker.registry.catalogue import Change, Cursor, Draft, Groups, History, Page
+from broker.registry.catalogue import Announce, Change, Cursor, Draft, Groups, History, Page
 from broker.registry.cluster.documents import FOREVER, MAPPING, SHORT, record_of
 from broker.registry.cluster.draft import HEAD, ClusterDraft, visible_at
 from broker.registry.cluster.matching import NOTHING, Compiler, among, between, every, term
@@ -38,9 +38,11 @@ _MEASURES = {"short": "min", "west": "min", "south": "min", "east": "max", "nort
 
 
 class ClusterCatalogue:
-    def __init__(self, url: str, lock: Callable[[], AbstractContextManager[object]]) -> None:
+    def __init__(
+        self, url: str, lock: Callable[[], AbstractContextManager[object]], announce: Announce = lambda *_: None
+    ) -> None:
         """`lock` keeps other publishers out, on every machine."""
-        self._server, self._lock = Server(url), lock
+        self._server, self._lock, self._announce = Server(url), lock, announce
         self._kept: dict[object, Any] = {}
         if not (head := self._server.call("GET", HEAD)):
             head = self._created()
@@ -62,7 +64,7 @@ class ClusterCatalogue:
 
     @contextmanager
     def draft(self, source: str) -> Iterator[Draft]:
-        with closing((draft := ClusterDraft(self._server, source, self._lock)).staged):
+        with closing((draft := ClusterDraft(self._server, source, self._lock, self._announce)).staged):
             yield draft
 
     def _head(self) -> int:

@@ -11,7 +11,7 @@ import msgspec
 from broker.formats.compression import compressed
 from broker.model.errors import BrokerError
 from broker.model.record import Entry
-from broker.registry.catalogue import Changes
+from broker.registry.catalogue import Announce, Changes
 from broker.registry.cluster.documents import digest, document, public_digest
 from broker.registry.cluster.matching import among, between, every, term, without
 from broker.registry.cluster.server import PAGE, Conflict, Json, Server
@@ -26,8 +26,10 @@ def visible_at(number: int) -> Json:
 
 
 class ClusterDraft:
-    def __init__(self, server: Server, source: str, lock: Callable[[], AbstractContextManager[object]]) -> None:
-        self._server, self._source, self._lock = server, source, lock
+    def __init__(
+        self, server: Server, source: str, lock: Callable[[], AbstractContextManager[object]], announce: Announce
+    ) -> None:
+        self._server, self._source, self._lock, self._announce = server, source, lock, announce
         self.staged = sqlite3.connect("")  # a temporary file
         self.staged.execute("CREATE TABLE staged (key INTEGER PRIMARY KEY, id TEXT, body BLOB, original BLOB)")
 
@@ -44,9 +46,10 @@ class ClusterDraft:
 
     def publish(self, *, withdraw: Collection[str] = (), keep: Collection[str] = ()) -> Changes:
         self.staged.executemany("DELETE FROM staged WHERE key = ?", ((key_of(id),) for id in keep))
-        counts = dict.fromkeys(Changes._fields, 0)
-        self._commit(lambda before, number: self._actions(before, number, withdraw, counts))
-        return Changes(**counts)
+        ids = {name: list[str]() for name in Changes._fields}
+        self._commit(lambda before, number: self._actions(before, number, withdraw, ids))
+        self._announce(self._source, *ids.values())
+        return Changes(*map(len, ids.values()))
 
     def erase(self) -> None:
         def actions(before: int, number: int) -> Iterator[tuple[Json, Json]]:
@@ -90,7 +93,7 @@ class ClusterDraft:
         call("POST", "/_update_by_query", {"query": between("died", gt=before), "script": revive}, refresh="true")
 
     def _actions(
-        self, before: int, number: int, withdraw: Collection[str], counts: dict[str, int]
+        self, before: int, number: int, withdraw: Collection[str], ids: dict[str, list[str]]
     ) -> Iterator[tuple[Json, Json]]:
         def written(
             old: Json | None, body: bytes, original: bytes, publication: int, withdrawn: bool
@@ -110,15 +113,15 @@ class ClusterDraft:
                 if (old := known.get(key)) and old["id"] != id:
                     raise BrokerError(f"the ids {id} and {old['id']} share a key in the catalogue")
                 if not old or old["withdrawn"] or old["public"] != public_digest(body):
-                    counts["changed" if old and not old["withdrawn"] else "added"] += 1
+                    ids["changed" if old and not old["withdrawn"] else "added"].append(id)
                     yield from written(old, body, original, number, False)
                 elif old["digest"] != digest(
                     body, original
                 ):  # what differs never leaves the broker, so it keeps its date
                     yield from written(old, body, original, old["publication"], False)
         own = every(now, among("key", gone), term("holder", self._source), term("withdrawn", False))
-        for old in self._server.scan(own, "body"):
-            counts["withdrawn"] += 1
+        for old in self._server.scan(own, "id", "body"):
+            ids["withdrawn"].append(old["id"])
             yield from written(old, base64.b64decode(old["body"]), b"", number, True)
 
 

@@ -6,6 +6,7 @@ transaction too. So a search sees all of a harvest or none of it, and never wait
 """
 
 import sqlite3
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from broker.model.fields import Field, Sort
 from broker.model.query import Query
 from broker.model.record import Record
 from broker.model.time import Period
-from broker.registry.catalogue import Change, Cursor, Draft, Groups, History, Page
+from broker.registry.catalogue import Announce, Change, Cursor, Draft, Groups, History, Page
 from broker.registry.database import Database
 from broker.registry.embedded.draft import SqliteDraft
 from broker.registry.embedded.groups import grouped, shared_codes
@@ -45,10 +46,12 @@ _SCHEMA = f"""
 
 
 class EmbeddedCatalogue:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, announce: Announce = lambda *_: None) -> None:
+        self._announce = announce
         self._database = Database(path, FORMAT_VERSION, _SCHEMA, migrations=MIGRATIONS)
         self._loaded: dict[int, dict[object, object]] = {}  # each segment's columns, shared by all threads
-        self._summaries: dict[object, Any] = {}
+        self._summaries: tuple[object, dict[object, Any]] = None, {}  # of one state of the catalogue
+        self._summarising = threading.Lock()
 
     def close(self) -> None:
         self._database.close()
@@ -56,7 +59,7 @@ class EmbeddedCatalogue:
     @contextmanager
     def draft(self, source: str) -> Iterator[Draft]:
         with self._database.connect() as database:
-            yield SqliteDraft(database, source, self._loaded)
+            yield SqliteDraft(database, source, self._loaded, self._announce)
 
     def copy_to(self, other: "EmbeddedCatalogue") -> None:
         """In one step, while both are in use."""
@@ -123,13 +126,17 @@ class EmbeddedCatalogue:
         """A map asks for the same one for each of its tiles, so the latest are kept until the catalogue changes."""
         with self._database.transaction() as database:
             segments = open_segments(database, self._loaded)
-            key = (query, kind, *((each.id, np.count_nonzero(each.alive)) for each in segments))
-            found: T | None = self._summaries.pop(key, None)
-            if found is None:
-                found = summarise([Hits(each, _rows(each, Matcher(each), query)) for each in segments])
-        for old in list(self._summaries)[: 1 - _KEPT_SUMMARIES]:
-            self._summaries.pop(old, None)
-        self._summaries[key] = found
+            state, key = [(each.id, np.count_nonzero(each.alive)) for each in segments], (query, kind)
+            if self._summaries[0] != state:
+                self._summaries = state, {}
+            kept = self._summaries[1]
+            if (found := kept.get(key)) is None:
+                with self._summarising:  # each takes much memory, and a crowd asks for the same one
+                    if (found := kept.get(key)) is None:
+                        found = summarise([Hits(each, _rows(each, Matcher(each), query)) for each in segments])
+                        for old in list(kept)[: 1 - _KEPT_SUMMARIES]:
+                            del kept[old]
+                        kept[key] = found
         return found
 
     def records(self, keys: Iterable[int]) -> list[Record]:

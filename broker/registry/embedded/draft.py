@@ -11,13 +11,15 @@ import numpy as np
 from broker.formats.compression import compressed
 from broker.model.errors import BrokerError
 from broker.model.record import Entry, Record
-from broker.registry.catalogue import Changes
+from broker.registry.catalogue import Announce, Changes
 from broker.registry.embedded.segment import Row, decoded, key_of, open_segments, write_segment
 
 
 class SqliteDraft:
-    def __init__(self, database: sqlite3.Connection, source: str, loaded: dict[int, dict[Any, Any]]) -> None:
-        self._database, self._source, self._loaded = database, source, loaded
+    def __init__(
+        self, database: sqlite3.Connection, source: str, loaded: dict[int, dict[Any, Any]], announce: Announce
+    ) -> None:
+        self._database, self._source, self._loaded, self._announce = database, source, loaded, announce
         database.executescript(
             """
             PRAGMA cache_size = -100000;
@@ -50,8 +52,7 @@ class SqliteDraft:
         (last,) = run("SELECT coalesce(max(id), 0) FROM publications").fetchone()
         publication = max(time.time_ns() // 1000, last + 1)
         self._database.executemany("DELETE FROM latest WHERE key = ?", ((key_of(id),) for id in keep))
-        added: list[int] = []
-        changed: list[int] = []
+        added, changed = dict[int, str](), dict[int, str]()
         renoted: list[tuple[int, int]] = []  # what differs never leaves the broker, so these keep their dates
         for key, id, known_id, was_withdrawn, old, new, row in run(
             """SELECT new.key, new.id, old.id, old.withdrawn, old.body, new.body, latest.row FROM latest
@@ -61,16 +62,16 @@ class SqliteDraft:
             if known_id not in (None, id):
                 raise BrokerError(f"the ids {id} and {known_id} share a key in the catalogue")
             if not known_id or was_withdrawn:
-                added.append(key)
+                added[key] = id
             elif public_part(old) != public_part(new):
-                changed.append(key)
+                changed[key] = id
             else:
                 renoted.append((row, key))
         self._database.executemany(
             "UPDATE records SET (body, original) = (SELECT body, original FROM staged WHERE rowid = ?) WHERE key = ?",
             renoted,
         )
-        self._choose(added + changed)
+        self._choose(added | changed)
         run(
             """REPLACE INTO records SELECT new.key, id, ?, station, ?, 0, body, original
                FROM chosen JOIN latest USING (key) JOIN staged AS new ON new.rowid = latest.row ORDER BY chosen.key""",
@@ -79,15 +80,16 @@ class SqliteDraft:
         # The body stays, so that the withdrawal is told in the views that held the record and in no other.
         bury = """UPDATE records SET withdrawn = 1, publication = ?, original = x''
                   WHERE key = ? AND source = ? AND withdrawn = 0"""
-        withdrawn = [key for key in map(key_of, withdraw) if run(bury, (publication, key, self._source)).rowcount]
+        withdrawn = {key_of(id): id for id in withdraw if run(bury, (publication, key_of(id), self._source)).rowcount}
         self._choose(withdrawn)
-        if keys := added + changed + withdrawn:
+        if keys := [*added, *changed, *withdrawn]:
             self._index(len(keys), keys)
             run("INSERT INTO publications VALUES (?, ?)", (publication, int(time.time())))
         run("COMMIT")
         if keys:
             # A harvester that came just before the commit next asks for what is no older than its visit.
             run("UPDATE publications SET datestamp = ? WHERE id = ?", (int(time.time()), publication))
+            self._announce(self._source, *(list(each.values()) for each in (added, changed, withdrawn)))
         return Changes(len(added), len(changed), len(withdrawn))
 
     def erase(self) -> None:
