@@ -17,7 +17,8 @@ import httpx
 import numpy as np
 import pytest
 
-from broker.formats.base import formats, save
+from broker.files import save
+from broker.formats.base import formats
 from broker.model.record import Record, Station, Statistic, Variable
 from broker.model.series import Bundle, TimeSeries
 from broker.server.processes import in_background

@@ -104,6 +104,10 @@ class Accessor(ABC, Generic[Options]):
         """Whether a harvest would find a change. It is asked only of local sources, and often."""
         return False
 
+    def version(self, record: Record) -> str:
+        """A text that changes whenever its values do, if that can be had without reading them."""
+        return ""
+
     def edition(self, record: Record) -> str:
         """For values that are slow to read and cannot be read in part: a text that changes whenever they do."""
         return ""

@@ -64,7 +64,7 @@ class FileAccessor(Accessor[Options]):
     def downloaded(self, name: str) -> list[Described]:
         try:
             with self.opened(name) as path:
-                return describe({name: str(path)}, self.source, self.options, live=False)
+                return describe(name, str(path), self.source, self.options, live=False)
         except BrokerError as error:
             return [Problem(name, str(error))]
 

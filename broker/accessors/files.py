@@ -25,6 +25,7 @@ _FEW_FILES = 100
 
 class Files(FileAccessor[SourceOptions]):
     _listed: tuple[str, ReadOptions] | None = None  # the settings with the list of stations, and that list's version
+    _pieces: dict[str, tuple[str, list[Described]]] = {}  # so that a server reads again only the files that changed
 
     @property
     def cached(self) -> bool:
@@ -50,20 +51,28 @@ class Files(FileAccessor[SourceOptions]):
         options, problems = with_stations(self._root, self.options)
         yield from problems
         watched = len(names) < _FEW_FILES  # a large folder of metadata is not worth watching
-        for each in describe_folder(self._folder, names, self.source, options):
-            watched |= isinstance(each, Record)
-            yield each
+        listing, known = self._version(()), self._pieces
+        states = {name: listing + _state(status) for name, status in self._statuses(names).items()}
+        changed = [name for name in names if name not in known or known[name][0] != states[name]]
+        fresh, unread, self._pieces = describe_folder(self._folder, changed, self.source, options), set(changed), {}
+        for name in names:
+            yield from (found := next(fresh) if name in unread else known[name][1])
+            if any(isinstance(each, Record) for each in found):
+                watched, self._pieces[name] = True, (states[name], found)
         if watched:
             yield Bookmark(version, datetime.now(UTC))
 
     def outdated(self, bookmark: Bookmark) -> bool:
         return self._version(self._names()) != bookmark.place
 
+    def version(self, record: Record) -> str:
+        return "" if is_url(self.url) else self._version(record.inputs)
+
     def edition(self, record: Record) -> str:
         if is_url(self.url) or not self.options.cache:
             return ""
         large = sum(each.st_size for each in self._statuses(record.inputs).values()) >= LARGE
-        return self._version(record.inputs) if large else ""
+        return self.version(record) if large else ""
 
     def versions(self, record: Record) -> tuple[dict[str, str], ReadOptions]:
         if is_url(self.url):

@@ -2,7 +2,7 @@
 
 import click
 
-from broker.cli import care, data, jobs, ontology, operate, serve, stations, wis2
+from broker.cli import access, care, data, jobs, ontology, serve, sources, stations, wis2
 from broker.cli.common import Commands, home_option
 
 
@@ -19,15 +19,15 @@ def main() -> None:
 for command in (
     serve.demo,
     serve.serve,
-    operate.source,
-    operate.harvest,
+    sources.source,
+    sources.harvest,
     data.search,
     data.get,
     data.convert,
     stations.station,
     ontology.ontology,
-    operate.view,
-    operate.token,
+    access.view,
+    access.token,
     jobs.workflow,
     jobs.job,
     wis2.wis2,

@@ -131,3 +131,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for index, line in enumerate(lines):
         text = "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
         click.secho(text.rstrip(), bold=not index or None)
+
+
+def access(private: bool) -> str:
+    return "private" if private else "public"

@@ -1,10 +1,11 @@
 """workflow and job."""
 
+import shlex
 import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,6 +24,7 @@ def workflow() -> None:
 
 @workflow.command()
 @click.argument("path", metavar="FILE|FOLDER|URL|SHIPPED_NAME")
+@click.option("--name", default="", help="In place of its own, to deploy it more than once.")
 @click.option("--public", is_flag=True, help="Anyone may run it, with no token.")
 @click.option("--schedule", metavar="CRON", help="Such as '30 2 * * *', in UTC unless a zone follows; '' for none.")
 @click.option(
@@ -32,12 +34,14 @@ def workflow() -> None:
     "--endpoint", "endpoints", metavar="LINK=URL,...", multiple=True, callback=pairs, help="A partner's addresses."
 )
 @home_option
-def deploy(path: str, public: bool, schedule: str | None, inputs: dict[str, str], endpoints: dict[str, str]) -> None:
+def deploy(path: str, endpoints: dict[str, str], **options: Any) -> None:
     """Check and deploy WS-BPEL or YAML. Running instances finish on the version that they started with."""
-    addresses = {link: text.split(",") for link, text in endpoints.items()}
-    for each in open_broker().jobs.workflows.deploy(
-        path, public=public, schedule=schedule, inputs=inputs, endpoints=addresses
-    ):
+    broker, addresses = open_broker(), {link: text.split(",") for link, text in endpoints.items()}
+    earlier = broker.state.deployments.all()
+    for each in broker.jobs.workflows.deploy(path, endpoints=addresses, **options):
+        if (old := earlier.get(each.name)) and old.schedule and old.inputs != each.inputs:
+            was = shlex.join(f"{key}={text}" for key, text in old.inputs.items())
+            tell(f"warning: this replaces its scheduled run with {was}; --name keeps both")
         timing = f"; a running server starts it at '{each.schedule}'" * bool(each.schedule)
         click.echo(f"Deployed {each.name} at /workflows/{each.name}{timing}")
 

@@ -84,7 +84,7 @@ def demo(port: int | None, keep_serving: bool) -> None:
     """
     from broker.cli.data import report, show
     from broker.cli.jobs import awaited, deliver
-    from broker.cli.operate import harvest_all
+    from broker.cli.sources import harvest_all
     from broker.demo import AGENCIES, running_agencies
     from broker.demo.ozone import write_generated
     from broker.server.processes import listen

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from broker.formats.base import save
+from broker.files import save
 
 DAY = date(2020, 9, 24)
 

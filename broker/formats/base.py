@@ -1,13 +1,11 @@
 """What a format plug-in is, and how the right one is found."""
 
 import re
-import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -115,33 +113,3 @@ def told_apart(bundle: Bundle) -> Bundle:
         return replace(series, record=record)
 
     return replace(bundle, series=list(map(identified, bundle.series, records)))
-
-
-def check_writable(path: Path) -> None:
-    if not path.parent.is_dir() or path.is_dir():
-        raise UsageError(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'no such folder'}")
-
-
-def save(chunks: Iterable[bytes], path: Path) -> None:
-    """Write the whole file or nothing."""
-    check_writable(path)
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def through_file(write: Callable[[Path], None]) -> Iterator[bytes]:
-    """Chunks from a library that can only write to a path."""
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "output")
-        write(path)
-        yield from chunks_of(path)
-
-
-def chunks_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(lambda: file.read(1 << 20), b"")

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,8 +50,16 @@ def folder_files(folder: Path, also: Callable[[bytes], bool] | None = lambda hea
 
 
 def station_list(folder: Path) -> Path | None:
-    names = os.listdir(folder) if folder.is_dir() else ()
-    return next((folder / name for name in names if name.lower() == STATIONS), None)
+    """It is asked for with each series, so a folder that has rested is listed only once."""
+    if not folder.is_dir():
+        return None
+    changed = max((status := folder.stat()).st_ctime_ns, status.st_mtime_ns)
+    return _station_list(folder, changed if time.time() - changed / 1e9 > 2 else time.time_ns())
+
+
+@lru_cache(maxsize=256)
+def _station_list(folder: Path, version: int) -> Path | None:
+    return next((folder / name for name in os.listdir(folder) if name.lower() == STATIONS), None)
 
 
 def with_stations(folder: Path, options: ReadOptions) -> tuple[ReadOptions, list[Problem]]:

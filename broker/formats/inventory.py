@@ -28,7 +28,8 @@ _OF_LINES = re.compile(r"^(the last )?line ")  # such a warning is of a file as 
 _BATCH, _MAX_PROCESSES = 200, 4
 
 
-def describe_folder(folder: Path, names: Sequence[str], source: str, options: ReadOptions) -> Iterator[Described]:
+def describe_folder(folder: Path, names: Sequence[str], source: str, options: ReadOptions) -> Iterator[list[Described]]:
+    """File by file."""
     # Unlike multiprocessing, it neither forks nor runs the caller's script again.
     from joblib import Parallel, cpu_count, delayed
 
@@ -38,10 +39,10 @@ def describe_folder(folder: Path, names: Sequence[str], source: str, options: Re
     return chain.from_iterable(run(delayed(_task)(os.getpid(), batch, source, options) for batch in batches))
 
 
-def _task(caller: int, paths: Mapping[str, str], source: str, options: ReadOptions) -> list[Described]:
+def _task(caller: int, paths: Mapping[str, str], source: str, options: ReadOptions) -> list[list[Described]]:
     if caller != os.getpid():
         _end_with_parent()
-    return describe(paths, source, options)
+    return [describe(name, path, source, options) for name, path in paths.items()]
 
 
 @cache
@@ -56,23 +57,18 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
-def describe(paths: Mapping[str, str], source: str, options: ReadOptions, *, live: bool = True) -> list[Described]:
-    """`paths` are by the names that records and problems give the files."""
-    found: list[Described] = []
-    for name, path in paths.items():
-        try:
-            with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as reading the file)
-                head = file.read(xml.CHUNK)
-                if metadata.is_metadata(head):
-                    rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
-                    found += _metadata(name, head + rest, source, options)
-                    continue
-            found += _values(name, Path(path), is_netcdf(head), source, options, live)
-        except OSError as error:
-            found.append(Problem(name, f"it cannot be read ({error.strerror})"))
-        except BrokerError as error:
-            found.append(Problem(name, str(error)))
-    return found
+def describe(name: str, path: str, source: str, options: ReadOptions, *, live: bool = True) -> list[Described]:
+    """`name` is what records and problems call the file."""
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as reading the file)
+            if metadata.is_metadata(head := file.read(xml.CHUNK)):
+                rest = file.read(metadata.MAX_DOCUMENT) if len(head) == xml.CHUNK else b""
+                return list(_metadata(name, head + rest, source, options))
+        return _values(name, Path(path), is_netcdf(head), source, options, live)
+    except OSError as error:
+        return [Problem(name, f"it cannot be read ({error.strerror})")]
+    except BrokerError as error:
+        return [Problem(name, str(error))]
 
 
 def _metadata(name: str, document: bytes, source: str, options: ReadOptions) -> Iterator[Described]:

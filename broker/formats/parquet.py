@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from broker.formats.base import Format, through_file
+from broker.files import through_file
+from broker.formats.base import Format
 from broker.formats.table import description
 from broker.model.record import Record
 from broker.model.series import Bundle, Censored, Quality, TimeSeries, check_joinable

@@ -114,6 +114,10 @@ class TimeSeries:
             return ""
         return "end" if not self.dated and (self.bounds[:, 1] == self.time).all() else "start"
 
+    def written(self, at: int) -> str:
+        """One of its times, in ISO 8601."""
+        return str(self.time[at].astype("M8[D]" if self.dated else "M8[s]")) + "Z" * (self.zoned and not self.dated)
+
     def take(self, which: Mask | NDArray[np.intp]) -> Self:
         return replace(
             self,

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -12,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from platformdirs import user_cache_path
 
+from broker.files import save
 from broker.model.errors import FormatError
 from broker.model.text import distinct
 from broker.ontology.model import LANGUAGES, VOCABULARIES, Concept, Ontology
@@ -98,9 +98,4 @@ def _read_table(path: Path) -> list[Concept]:
 def write_table(path: Path, concepts: list[Concept]) -> None:
     """In one step, because other processes may be reading."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{uuid.uuid4().hex}.draft")
-    try:
-        draft.write_bytes(msgspec.json.encode(concepts))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    save([msgspec.json.encode(concepts)], path)

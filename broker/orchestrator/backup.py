@@ -15,28 +15,20 @@ from tempfile import TemporaryDirectory
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from broker.formats.base import check_writable
+from broker.files import check_writable
 from broker.model.errors import FormatError, UsageError
 from broker.model.fields import Field
-from broker.model.query import EVERYTHING, Is, Query
+from broker.model.query import EVERYTHING, Is
 from broker.model.record import Entry
-from broker.model.time import Period
 from broker.ontology.concepts import IMPORTS
 from broker.orchestrator.home import Home
-from broker.registry.catalogue import Catalogue, Change
+from broker.registry.catalogue import Catalogue, Change, changes_of
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import TABLES, State
 from broker.registry.versions import upgrades
 
 FORMAT_VERSION = 1
 _ABOUT, _STATE, _CATALOGUE = "backup.json", "state.sqlite", "catalogue.sqlite"
-
-
-def _changes(catalogue: Catalogue, query: Query) -> Iterator[Change]:
-    page = catalogue.history(query, Period(), limit=5000)
-    yield from page.changes
-    while page.next:
-        yield from (page := catalogue.history(query, Period(), limit=5000, after=page.next)).changes
 
 
 def copy_catalogue(origin: Catalogue, target: Catalogue) -> int:
@@ -46,7 +38,7 @@ def copy_catalogue(origin: Catalogue, target: Catalogue) -> int:
         return target.search(EVERYTHING, limit=0).total
     sources = [defaultdict[str, list[Change]](list) for _ in range(2)]
     for found, catalogue in zip(sources, (origin, target), strict=True):
-        for each in _changes(catalogue, EVERYTHING):
+        for each in changes_of(catalogue, EVERYTHING):
             found[each.record.source] += [each] * each.withdrawn
     for source in sources[1]:
         with target.draft(source) as draft:
@@ -62,7 +54,7 @@ def copy_catalogue(origin: Catalogue, target: Catalogue) -> int:
 
 
 def _entries(catalogue: Catalogue, source: str) -> Iterator[Entry]:
-    records = (each.record for each in _changes(catalogue, Is(Field.SOURCE, (source,))) if not each.withdrawn)
+    records = (each.record for each in changes_of(catalogue, Is(Field.SOURCE, (source,))) if not each.withdrawn)
     while batch := list(islice(records, 2000)):
         originals = catalogue.originals([each.id for each in batch])
         yield from (Entry(replace(each, changed=None), originals.get(each.id, b"")) for each in batch)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from broker import plugins
-from broker.formats.base import format_for, format_name, save
+from broker.files import save
+from broker.formats.base import format_for, format_name
 from broker.formats.folder import as_piece, folder_files, read_named, with_stations
 from broker.model.errors import BrokerError, FormatError, NotFound, Problem, UsageError, summarise, whole
 from broker.model.options import ReadOptions, parse_options

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from broker.formats.base import check_writable, format_for, formats, save, through_file
+from broker.files import check_writable, save, through_file
+from broker.formats.base import format_for, formats
 from broker.model.errors import NotFound, Problem, UsageError, summarise
 from broker.model.record import Kind, Record
 from broker.model.series import Bundle

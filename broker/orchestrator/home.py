@@ -2,30 +2,29 @@
 
 import math
 import os
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
 from broker import plugins
-from broker.model.errors import NotFound, Problem, Unauthorised, Unavailable, UsageError, summarise
-from broker.model.event import Happening
+from broker.model.errors import Problem, Unauthorised, Unavailable, UsageError, summarise
 from broker.model.options import ReadOptions, parse_options
 from broker.model.query import Ids, InView, Query, leaves
 from broker.model.source import HarvestReport, Source, check_name
-from broker.model.time import Period, naive_utc, parse_duration
 from broker.ontology.concepts import Ontology, ontology
 from broker.ontology.imports import ImportSummary, import_skos, imported_tables, mirror_tables, remove_import
 from broker.ontology.overrides import check_overrides
 from broker.orchestrator.completeness import Lesson, in_words
+from broker.orchestrator.events.records import announce, announcing
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.providers import Providers
+from broker.orchestrator.tokens import Tokens
 from broker.orchestrator.vocabulary import reaugment
 from broker.orchestrator.watch import Watch
 from broker.registry import cache, embedded
@@ -33,7 +32,7 @@ from broker.registry.catalogue import Catalogue
 from broker.registry.database import Database, SharedDatabase, stored_version
 from broker.registry.shelf import Shelf
 from broker.registry.state import State
-from broker.registry.tokens import ANYONE, OPERATOR, Caller, Role, hashed, new_secret
+from broker.registry.tokens import ANYONE, OPERATOR, Caller, hashed
 from broker.registry.versions import upgrades
 from broker.registry.views import View, parse_view, read_view, shipped_view_ids
 from broker.settings import find_home, load_settings
@@ -50,7 +49,7 @@ if TYPE_CHECKING:
 _PATIENCE = 3  # seconds, in which the watch on a folder usually ends its harvest
 
 
-class Home:
+class Home(Tokens):
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         self.home = find_home(home).absolute()
         self.settings = load_settings(self.home)
@@ -82,18 +81,10 @@ class Home:
 
     def open_catalogue(self, url: str) -> Catalogue:
         if not url:
-            return embedded.EmbeddedCatalogue(self.home / "catalogue.sqlite", self._announce)
+            return embedded.EmbeddedCatalogue(self.home / "catalogue.sqlite", partial(announce, self.state))
         from broker.registry.cluster import ClusterCatalogue
 
-        return ClusterCatalogue(url, lambda: self.state.lock("publishing"), self._announce)
-
-    def _announce(self, source: str, *ids: list[str]) -> None:
-        with self.state.ledger.reading() as books:
-            wanted = books.journal.count()
-        if wanted:
-            with self.state.ledger.writing() as books:
-                for kind, each in zip((Happening.ADDED, Happening.CHANGED, Happening.WITHDRAWN), ids, strict=True):
-                    books.journal.append(source, kind, each)
+        return ClusterCatalogue(url, lambda: self.state.lock("publishing"), partial(announce, self.state))
 
     def close(self) -> None:
         self._providers.close()
@@ -106,6 +97,18 @@ class Home:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def caller(self, secret: str) -> Caller:
+        """Who holds a token. WHOS's tokens pass as no token, so that its users change only the host."""
+        if not secret or secret.startswith("whos-"):
+            return ANYONE
+        if not (
+            caller := self.jobs.bearer(secret) if secret.startswith("job-") else self.state.tokens.find(hashed(secret))
+        ):
+            raise Unauthorised("the token is unknown or revoked")
+        if caller.expired:
+            raise Unauthorised(f"the token expired at {caller.expires:%Y-%m-%d %H:%M} UTC")
+        return caller
 
     def gate(self, view: str | None = None, caller: Caller = OPERATOR, via: tuple[str, ...] = ()) -> Gate:
         stores = (self.state, self.catalogue, self._providers)
@@ -295,7 +298,8 @@ class Home:
                 stack.enter_context(self.state.lock(f"source-{source_id}", None if wait else _PATIENCE))
             except TimeoutError:
                 raise Unavailable(f"the source {source_id} is being harvested; try again when that is done") from None
-            yield
+            with announcing(self.state, self.catalogue, source_id):
+                yield
 
     def harvest(
         self,
@@ -357,71 +361,3 @@ class Home:
         with self.state.ledger.writing() as books:  # or a namesake would inherit them
             for each in (each for each in books.journal.subscriptions() if each.view == id):
                 books.journal.remove(each.id)
-
-    # Tokens
-
-    def add_token(
-        self,
-        name: str,
-        roles: Iterable[str] = (),
-        views: Sequence[str] = (),
-        sources: Sequence[str] = (),
-        expires: str = "",
-    ) -> str:
-        """The secret, which is not stored and cannot be shown again. It expires after a duration, or a date."""
-        roles = set(roles) | ({Role.READ} if views or sources or not roles else set())
-        if unknown := sorted(roles - set(Role)):
-            raise UsageError(f"{unknown[0]!r} is not a role; there are {', '.join(Role)}")
-        if any(caller.name == name for caller in self.state.tokens.all().values()):
-            raise UsageError(f"there is already a token {name!r}")
-        for view in set(views) - set(shipped_view_ids()):
-            self.state.views.get(view)
-        for source in sources:
-            self.state.sources.get(source)
-        secret = new_secret()
-        caller = Caller(
-            check_name(name, "token"),
-            frozenset(map(Role, roles)),
-            frozenset(views),
-            frozenset(sources),
-            datetime.now(UTC),
-            _expiry(expires) if expires else None,
-        )
-        self.state.tokens.put(hashed(secret), caller)
-        return secret
-
-    def revoke_token(self, name_or_secret: str) -> None:
-        tokens = self.state.tokens.all()
-        found = [
-            key for key, caller in tokens.items() if caller.name == name_or_secret or key == hashed(name_or_secret)
-        ]
-        if not found:
-            raise NotFound("there is no such token")
-        self.state.tokens.remove(found[0])
-
-    def caller(self, secret: str) -> Caller:
-        """Who holds a token. WHOS's tokens pass as no token, so that its users change only the host."""
-        if not secret or secret.startswith("whos-"):
-            return ANYONE
-        if not (
-            caller := self.jobs.bearer(secret) if secret.startswith("job-") else self.state.tokens.find(hashed(secret))
-        ):
-            raise Unauthorised("the token is unknown or revoked")
-        if caller.expired:
-            raise Unauthorised(f"the token expired at {caller.expires:%Y-%m-%d %H:%M} UTC")
-        return caller
-
-    def _change_tokens(self, change: Callable[[Caller], Caller]) -> None:
-        """A right ends with what it names, and does not pass to a later namesake."""
-        for key in self.state.tokens.all():
-            self.state.tokens.change(key, change)
-
-
-def _expiry(text: str) -> datetime:
-    if re.match(r"\d{4}-", text):
-        moment = naive_utc(Period.parse(None, text).end or datetime.min).replace(tzinfo=UTC)
-    else:
-        moment = datetime.now(UTC) + timedelta(seconds=parse_duration(text).longest)
-    if moment <= datetime.now(UTC):
-        raise UsageError(f"the expiry {text!r} is not in the future")
-    return moment

@@ -1,8 +1,8 @@
 """What became of each series of a download, in a file beside it."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from broker.formats.base import save
+from broker.files import save
 from broker.model.errors import Problem
 from broker.model.record import Record
 from broker.model.series import TimeSeries
@@ -28,6 +28,7 @@ class Line(msgspec.Struct):
     outcome: Result
     reason: str | None
     licence: str | None
+    credit: str | None = None
     citation: str | None = None
     unit: str | None = None
     values: int = 0
@@ -51,17 +52,13 @@ def delivered(series: TimeSeries, lacking: str = "") -> Line:
     outcome: Result = "partial" if lacking else "stale" if series.stale else "delivered" if len(series) else "empty"
     digest = hashlib.sha256(micros(series.time).astype("<i8").tobytes())
     digest.update(np.where(missing, np.nan, series.value).astype("<f8").tobytes())
-    first, last = (
-        (
-            str(moment.astype("M8[D]" if series.dated else "M8[s]")) + "Z" * (series.zoned and not series.dated)
-            for moment in series.time[~missing][[0, -1]]
-        )
-        if not missing.all()
-        else (None, None)
-    )
+    first, last = (None, None) if missing.all() else map(series.written, np.flatnonzero(~missing)[[0, -1]])
     return msgspec.structs.replace(
         undelivered(record, outcome, lacking),
-        citation=_citation(series),
+        credit=(credit := _credit(record)),
+        citation=_citation(
+            credit, record.title + f" (station {record.station.code})" * bool(record.station.code), series.retrieved
+        ),
         unit=record.variable.shown_unit or None,
         values=len(series),
         missing=int(missing.sum()),
@@ -74,15 +71,26 @@ def delivered(series: TimeSeries, lacking: str = "") -> Line:
     )
 
 
-def _citation(series: TimeSeries) -> str:
-    record = series.record
-    credit = record.attribution or next((each.organisation for each in record.parties if each.organisation), "")
-    sentences = (
-        credit or record.source,
-        record.title + f" (station {record.station.code})" * bool(record.station.code),
-        f"Retrieved on {series.retrieved:%Y-%m-%d} through hydrobroker" if series.retrieved else "",
+def _credit(record: Record) -> str:
+    return record.attribution or next(
+        (each.organisation for each in record.parties if each.organisation), record.source
     )
+
+
+def _citation(credit: str, what: str, retrieved: datetime | None) -> str:
+    sentences = (credit, what, f"Retrieved on {retrieved:%Y-%m-%d} through hydrobroker" if retrieved else "")
     return " ".join(f"{each.rstrip('.')}." for each in sentences if each)
+
+
+def _citations(lines: Sequence[Line]) -> Iterator[str]:
+    """One for each provider and licence, as a list of references wants them."""
+    groups = defaultdict[tuple[str, str], list[Line]](list)
+    for line in (each for each in lines if each.first):
+        groups[line.credit or "", line.licence or "not stated"].append(line)
+    for (credit, licence), own in groups.items():
+        first, last = min(each.first or "" for each in own), max(each.last or "" for each in own)
+        what = f"{len(own):,} series, {first[:10]} to {last[:10]}. Licence: {licence}"
+        yield _citation(credit, what, min(filter(None, (each.retrieved for each in own)), default=None))
 
 
 def write_manifest(output: Path, started: datetime, lines: Sequence[Line], problems: Sequence[Problem]) -> Path:
@@ -95,6 +103,7 @@ def write_manifest(output: Path, started: datetime, lines: Sequence[Line], probl
         "partial": bool(problems),
         "problems": list(map(str, problems)),
         "outcomes": dict(Counter(line.outcome for line in lines)),
+        "citations": list(_citations(lines)),
         "series": lines,
     }
     save([msgspec.json.format(msgspec.json.encode(manifest)), b"\n"], path := Path(f"{output}.manifest.json"))

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from filelock import FileLock, Timeout
 
-from broker.formats.base import save
+from broker.files import save
 from broker.formats.packed import pack, unpack
 from broker.model.errors import BrokerError
 from broker.model.record import Record

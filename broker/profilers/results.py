@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from broker.formats.base import chunks_of, formats
+from broker.files import chunks_of
+from broker.formats.base import formats
 from broker.model.errors import BrokerError, ProviderError, Unauthorised, UsageError
 from broker.model.job import Job, Status
 from broker.orchestrator.gate import Gate

@@ -1,7 +1,7 @@
 """What a catalogue engine must do."""
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -149,3 +149,10 @@ class Catalogue(Protocol):
 
     def draft(self, source: str) -> AbstractContextManager[Draft]:
         ...
+
+
+def changes_of(catalogue: Catalogue, query: Query, period: Period | None = None) -> Iterator[Change]:
+    page = catalogue.history(query, period or Period(), limit=5000)
+    yield from page.changes
+    while page.next:
+        yield from (page := catalogue.history(query, period or Period(), limit=5000, after=page.next)).changes

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import json
 
-from broker.model.job import Answer, Job, Message, Status
+from broker.model.job import Answer, Job, Lane, Message, Status
 from broker.registry.journal import Journal
 from broker.registry.sql import Name
 
@@ -116,6 +116,10 @@ class Books:
 
     def count(self, **facts: object) -> int:
         return self.connection.scalar(sa.select(sa.func.count()).where(*self._matching(facts))) or 0
+
+    def mentions(self, definition: str) -> bool:
+        instances = sa.select(_JOBS.c.id).where(_JOBS.c.lane == Lane.INSTANCES, _JOBS.c.body.contains(definition))
+        return self.connection.scalar(instances.limit(1)) is not None
 
     def next_up(self, lane: str, most: int) -> list[tuple[float, Job]]:
         return [(ready, _job(body)) for ready, body in self._run(_READY, {"of": lane, "most": most})]

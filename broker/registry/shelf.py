@@ -1,13 +1,13 @@
 """Files that every machine needs. They are used in a local folder, and copied through any shared storage."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from broker.files import save
 from broker.model.errors import Unavailable, UsageError
 
 
@@ -66,13 +66,8 @@ class Shelf:
     def fetched(self, path: Path) -> Path:
         if self.storage and not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{secrets.token_hex(8)}.part")
-            try:
-                with self.storage.opened(self._name(path), "rb") as shared, draft.open("wb") as local:
-                    shutil.copyfileobj(shared, local)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            with self.storage.opened(self._name(path), "rb") as shared:
+                save(iter(lambda: shared.read(1 << 20), b""), path)
         return path
 
     def drop(self, path: Path) -> None:

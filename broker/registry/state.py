@@ -33,7 +33,7 @@ _TABLES = {
     name: sa.Table(
         f"{name}s", _METADATA, sa.Column("id", Name, primary_key=True), sa.Column("body", sa.Text, nullable=False)
     )
-    for name in "source view token harvest removal fact workflow definition recipient sensor import".split()
+    for name in "source view token harvest removal fact workflow definition recipient sensor import doubt".split()
 }
 TABLES = [table for each in (_METADATA, pushed.TABLES, ledger.TABLES, journal.TABLES) for table in each.sorted_tables]
 
@@ -49,6 +49,10 @@ class Store(Generic[T]):
     def all(self) -> dict[str, T]:
         with self._engine.connect() as connection:
             return {id: self._decode(body) for id, body in sorted(connection.execute(self._all).tuples())}
+
+    def ids(self) -> list[str]:
+        with self._engine.connect() as connection:
+            return list(connection.scalars(sa.select(self._table.c.id)))
 
     def find(self, id: str) -> T | None:
         with self._engine.connect() as connection:
@@ -100,6 +104,7 @@ class State:
         self.recipients = Store(self.engine, "recipient", Recipient)
         self.sensors = Store(self.engine, "sensor", Sensor)  # by their sources and procedures
         self.imports = Store(self.engine, "import", str)  # the ontology's, for other machines
+        self.unannounced = Store(self.engine, "doubt", datetime)  # since when a source's changes may lack events
         self.pushed = pushed.PushedStore(self.engine)
         self.ledger = Ledger(self.engine)
         self._facts = Store(self.engine, "fact", str)

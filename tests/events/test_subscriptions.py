@@ -131,6 +131,16 @@ def test_a_private_source_s_values_do_not_pass_to_a_public_namesake(engine, save
         assert points(hear()[2]) == [("2021-03-01", 1)]
 
 
+def test_a_crash_between_the_records_and_their_events_loses_none(engine, save, monkeypatch):
+    made = subscribe(engine, sources="n")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(engine.broker.catalogue, "_announce", lambda *_: 1 / 0)
+        save("n", gauge("N1"))
+    engine.broker.harvest("n")
+    with listening(made["stream"]) as hear:
+        assert stations(hear()[2]) == ("changed", ["N1"])
+
+
 def test_one_that_was_away_too_long_is_told_of_the_gap(engine, save):
     made = subscribe(engine)
     for code in "XY":

@@ -307,8 +307,8 @@ def test_sheets_are_years_or_else_stations(table):
 
 
 @pytest.mark.parametrize("content", [workbook(A=[["date", "q"]])[:-200], b"\xd0\xcf\x11\xe0" + bytes(600)])
-def test_a_damaged_or_old_workbook_says_how_to_save_it(table, content):
-    with pytest.raises(FormatError, match="not an .xlsx workbook"):
+def test_a_damaged_workbook_says_how_to_save_it(table, content):
+    with pytest.raises(FormatError, match="save it as .xlsx"):
         table(content)
 
 

@@ -4,11 +4,16 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from broker.formats import render
 from broker.formats.base import formats
+from broker.formats.tables.dates import TIME
+from broker.formats.tables.numbers import NUMBER, matching
 from broker.model.errors import Problem
 from broker.model.series import Bundle
 from tests.support import gauge, written
@@ -67,3 +72,10 @@ def test_every_format_says_that_it_is_partial_and_carries_the_licence(format):
     content = b"".join(formats()[format].write(bundle))
     assert b"gauge-1412" in content
     assert b"Licence-XYZ" in content
+
+
+@given(st.lists(st.sampled_from([*"12٣-/.:, \nTZ", "2021", "FÉV", "Mar", "03", "10:30", "年"]), max_size=7).map("".join))
+def test_few_cells_and_many_match_alike(text):
+    for pattern in (f"^(?:{TIME})$", f"^(?:{NUMBER})$"):
+        cells = [text, "3 FÉV 2021", "2021-03-05\n", "٣"]
+        assert matching(pa.array(cells), pattern).tolist() == matching(pa.array(cells * 100), pattern)[:4].tolist()

@@ -1,7 +1,6 @@
 import pytest
 
 from benchmarks.catalogue import entries, publish
-from broker.profilers import sos
 from tests.catalogues import texts, valid
 from tests.support import serving
 
@@ -126,7 +125,7 @@ def test_with_many_variables_each_source_is_an_offering(broker, monkeypatch):
         publish(broker, number, entries(number, 30))
     with serving(broker) as http:
         assert len(texts(valid(http.get("/sos")), "ObservationOffering")) == 20
-        monkeypatch.setattr(sos, "MAX_OFFERINGS", 19)
+        monkeypatch.setattr("broker.profilers.sos.capabilities.MAX_OFFERINGS", 19)
         assert sorted(texts(valid(http.get("/sos")), "identifier")) == ["offering-source0", "offering-source1"]
         assert len(valid(http.get(SOS + "GetFeatureOfInterest&offering=offering-source1"))) == 30
         assert valid(http.get(SOS + "GetObservation"), 400)[0].get("exceptionCode") == "ResponseExceedsSizeLimit"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from broker.formats.base import Format, through_file
+from broker.files import through_file
+from broker.formats.base import Format
 from broker.model.options import ReadOptions
 from broker.model.series import Bundle
 

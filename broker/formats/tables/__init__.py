@@ -6,7 +6,7 @@ from pathlib import Path
 from broker.formats.base import Reader
 from broker.formats.tables.read import read_sheets
 from broker.formats.tables.rows import decoded, split
-from broker.formats.tables.workbook import sheets
+from broker.formats.tables.workbook import OLD, sheets
 from broker.model.options import ReadOptions
 from broker.model.series import Bundle
 
@@ -41,9 +41,9 @@ def _is_workbook(head: bytes) -> bool:
 
 TABLE = Reader("CSV and other delimited text", (".csv", ".tsv"), _read_text, _is_mostly_dated, _is_text, by_line=True)
 WORKBOOK = Reader(
-    "Excel (.xlsx)",
+    "Excel",
     (".xlsx", ".xlsm", ".xls"),
     _read_workbook,
     _is_workbook,
-    lambda head: head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
+    lambda head: head.startswith((b"PK\x03\x04", OLD)),
 )

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,7 +34,16 @@ class Numbers(NamedTuple):
     faulty: Sequence[int] = ()  # the rows whose cell has digits, yet is no number
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """It reads the pattern as Arrow does."""
+    return re.compile(pattern.replace("(?i:", "(?ui:").replace("$", r"\Z"), re.ASCII)
+
+
 def matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Arrow compiles the pattern at each call, which takes as long as Python needs for a few hundred cells."""
+    if len(pattern) > 100 and len(cells) <= 300 and cells.nbytes < 10_000:
+        return np.fromiter(map(bool, map(_compiled(pattern).search, cells.to_pylist())), bool, len(cells))
     return np.asarray(pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False))
 
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -77,7 +77,10 @@ class Rows:
         return list(self.cells.slice(self.starts[index], self.widths[index]).to_pylist())
 
     def texts(self) -> list[list[str]]:
-        return [self.row(index) for index in range(len(self))]
+        ends = np.cumsum(self.widths)
+        places = np.repeat(self.starts - ends + self.widths, self.widths) + np.arange(self.widths.sum())
+        cells = self.cells.take(places).to_pylist()
+        return [cells[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
 def _filled(cells: pa.Array, offsets: NDArray[Any]) -> NDArray[np.bool_]:
@@ -140,4 +143,5 @@ def _separator(text: str) -> str:
         plain = [cell for row in rows if len(row) > 1 for cell in map(str.strip, row) if _PLAIN_CELL.fullmatch(cell)]
         return sum(map(len, plain)), sum(len(row) > 1 for row in rows)
 
-    return max(_SEPARATORS, key=merit)
+    present = [each for each in _SEPARATORS if any(each in line for line in sample)] or _SEPARATORS[:1]
+    return max(present, key=merit) if present[1:] else present[0]

@@ -1,5 +1,6 @@
 """An Excel workbook's sheets as rows of text."""
 
+import io
 import re
 import unicodedata
 import warnings
@@ -7,29 +8,56 @@ import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from broker.formats.tables.rows import MAX_BYTES, Rows
 from broker.model.errors import BrokerError, FormatError
 
+OLD = b"\xd0\xcf\x11\xe0"  # how an .xls file starts
 _DAY_ZERO = datetime(1899, 12, 31)
 
 
 def sheets(path: Path) -> list[Rows]:
     """Hidden ones are left out."""
-    import openpyxl
-
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
-                raise FormatError(f"a workbook unpacks to at most {MAX_BYTES >> 20} MB")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return [Rows.gathered(_rows(sheet), sheet=sheet.title) for sheet in shown]
+            return (_old_sheets if file.peek(len(OLD)).startswith(OLD) else _new_sheets)(file)
     except BrokerError:
         raise
-    except Exception as error:  # openpyxl lets through whatever a damaged file causes
-        raise FormatError(f"it is cut short, protected or not an .xlsx workbook ({error}); save it as one") from error
+    except Exception as error:  # the libraries let through whatever a damaged file causes
+        raise FormatError(f"it is cut short, protected or not an Excel workbook ({error}); save it as .xlsx") from error
+
+
+def _new_sheets(file: BinaryIO) -> list[Rows]:
+    import openpyxl
+
+    if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
+        raise FormatError(f"a workbook unpacks to at most {MAX_BYTES >> 20} MB")
+    book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+    return [Rows.gathered(_rows(each), sheet=each.title) for each in book.worksheets if each.sheet_state == "visible"]
+
+
+def _old_sheets(file: BinaryIO) -> list[Rows]:
+    import xlrd
+    from openpyxl.styles.numbers import is_timedelta_format
+    from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise FormatError(f"a workbook has at most {MAX_BYTES >> 20} MB")
+    book = xlrd.open_workbook(file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
+
+    def text(cell: Any) -> str:
+        value, shown_as = cell.value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str or ""
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            value = from_excel(value, MAC_EPOCH if book.datemode else WINDOWS_EPOCH, is_timedelta_format(shown_as))
+        elif cell.ctype in (xlrd.XL_CELL_ERROR, xlrd.XL_CELL_BOOLEAN):  # it holds them as numbers
+            value = xlrd.error_text_from_code[value] if cell.ctype == xlrd.XL_CELL_ERROR else bool(value)
+        return _text(value, shown_as)
+
+    shown = (each for each in book.sheets() if not each.visibility)
+    return [
+        Rows.gathered(enumerate(([*map(text, row)] for row in each.get_rows()), 1), sheet=each.name) for each in shown
+    ]
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -36,11 +36,11 @@ class Section(NamedTuple):
 
 def sections(document: bytes) -> Iterator[Section]:
     """Each site may have columns of its own."""
-    document, start = _lined(document), 0
+    document, start, line, counted = _lined(document), 0, 0, 0
     while header := _HEADER.search(document, start):
         end = _line_with(b"agency_cd", document, header.end(), _line_with(b"#", document, header.end(), len(document)))
         names = header[1].decode(errors="replace").strip().split("\t")
-        line = document.count(b"\n", 0, header.end())
+        line, counted = line + document.count(b"\n", counted, header.end()), header.end()
         yield Section(
             document[start : header.start()].decode(errors="replace"),
             _table(names, document[header.end() : end], line),
@@ -93,33 +93,34 @@ def _status(codes: str = "") -> Status:
 
 
 def read(path: Path, options: ReadOptions) -> Bundle:
-    found, comments = list[TimeSeries](), ""
+    found, names, described = list[TimeSeries](), dict[str, str](), dict[tuple[str, str], str]()
     for section in sections(path.read_bytes()):
-        comments += section.comments
+        for code, name in re.findall(r"#    \S+ (\S+) (.*\S)", section.comments):
+            names.setdefault(code, name)
+        for method, parameter, rest in re.findall(r"# +(\d+) +(\S+) +(.*\S)", section.comments):
+            described[method, parameter] = rest
         if not {"site_no", "datetime"} <= set(section.table.column_names):
             raise FormatError("this RDB file holds no time series, as it has no site_no and datetime")
         sites = section.table["site_no"].combine_chunks().dictionary_encode()
         codes = sites.dictionary.to_pylist() or re.findall(r"Data provided for site (\w+)", section.comments)
         for code, rows in zip(codes, grouped_rows(sites.indices.to_numpy(), len(codes)), strict=True):
             table = section.table if len(codes) == 1 else section.table.take(rows)
-            found += _series(code, table, section.line + rows, comments, options)
+            station = Station(code, names.get(code, ""), "NWIS", country="USA")
+            found += _series(station, table, section.line + rows, described, options)
     return Bundle(found)
 
 
 def _series(
-    code: str, table: pa.Table, lines: NDArray[Any], comments: str, options: ReadOptions
+    station: Station, table: pa.Table, lines: NDArray[Any], said: dict[tuple[str, str], str], options: ReadOptions
 ) -> Iterator[TimeSeries]:
-    named = re.search(rf"#    \S+ {re.escape(code)} (.*\S)", comments)
-    station = Station(code, named[1] if named else "", "NWIS", country="USA")
+    """`said` is what the comments say of each method and parameter."""
     stamps = _stamps(table) if len(table) else None
     for name in table.column_names:
         if not (parts := _VALUES.fullmatch(name)):
             continue
         method, parameter, statistic = parts.groups("")
-        described = re.findall(
-            rf"# +{method} +{re.escape(parameter)} +(?:{statistic or '-'} +)?(?:\d+ +)?(.*\S)", comments
-        )
-        words = re.sub(r",? \[.*\]$| \(\w+\)$" if statistic else r",? \[.*\]$", "", described[-1] if described else "")
+        described = re.sub(rf"^(?:{statistic or '-'} +)?(?:\d+ +)?", "", said.get((method, parameter), ""))
+        words = re.sub(r",? \[.*\]$| \(\w+\)$" if statistic else r",? \[.*\]$", "", described)
         columns = NO_POINTS
         if stamps:
             numbers = read_numbers(table[name].combine_chunks())

@@ -62,6 +62,9 @@ class Courier:
                 work()
             except BrokerError as error:
                 log.warning("%s", error)
+            except RuntimeError as error:  # its threads are refused once the broker closes
+                if "shutdown" not in str(error):
+                    raise
             finally:
                 del self._busy[name]
 

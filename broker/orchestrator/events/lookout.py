@@ -11,6 +11,7 @@ import numpy as np
 
 from broker.formats.compression import compressed, decompressed
 from broker.formats.packed import pack
+from broker.model.errors import ProviderError
 from broker.model.event import Happening
 from broker.model.record import Record
 from broker.model.series import TimeSeries, within
@@ -27,7 +28,11 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 10_000  # in one event
 _RARELY = 12  # times as long between looks, for what changes daily or has ended
-Seen = dict[str, tuple[bytes, bytes]]  # the times and their digests, by the ids of a record's series
+
+
+class Seen(msgspec.Struct):
+    version: str = ""
+    series: dict[str, tuple[bytes, bytes]] = {}  # the times and their digests, by the ids of a record's series
 
 
 def is_local(source: Source) -> bool:
@@ -55,22 +60,30 @@ class Lookout:
 
     def look(self, records: Sequence[Record], told_since: float) -> None:
         """On a first look, nothing is new in a series that has been there since before `told_since`."""
-        gate, by_start = self._home.gate(), defaultdict[date | None, list[str]](list)
+        gate, by_start = self._home.gate(), defaultdict[date | None, list[Record]](list)
         local = {each.id for each in gate.sources() if is_local(each)}
         for each in records:
-            by_start[None if each.source in local else self._start(each)].append(each.id)
-        for start, ids in by_start.items():
+            by_start[None if each.source in local else self._start(each)].append(each)
+        for start, own in by_start.items():
             period = Period(datetime(start.year, start.month, start.day, tzinfo=UTC) if start else None)
-            for at in range(0, len(ids), size := min(self._settings.max_series, 100)):
-                began = time.time()
-                self._begin(gate.by_id(part := ids[at : at + size]), began)
-                for outcome in gate.outcomes(part, Wanted(period, refresh=bool(start))):
-                    changed = outcome.record.changed
-                    self._compare(outcome, period, changed is None or changed.timestamp() + 1 >= told_since)
+            for at in range(0, len(own), size := min(self._settings.max_series, 100)):
+                self._begin(part := own[at : at + size], time.time())
+                versions = {each.id: self._version(each) for each in part}
+                ids = [id for id, now in versions.items() if not now or now != (self._seen(id) or Seen()).version]
+                for outcome in gate.outcomes(ids, Wanted(period, refresh=bool(start))) if ids else ():
+                    id, changed = outcome.record.id, outcome.record.changed
+                    self._compare(outcome, period, versions[id], not changed or changed.timestamp() + 1 >= told_since)
+
+    def _version(self, record: Record) -> str:
+        try:
+            version = (accessor := self._home.accessor(record.source)).version(record)
+        except ProviderError:  # which reading it will tell of
+            return ""
+        return version and f"{version} {accessor.options} {record.variable}"
 
     def _start(self, record: Record) -> date:
         """A provider may publish months late, so the days that are recent count back from its last value."""
-        ends = [each for times, _ in (self._seen(record.id) or {}).values() for each in _array(times)[-1:]]
+        ends = [each for times, _ in (self._seen(record.id) or Seen()).series.values() for each in _array(times)[-1:]]
         last = datetime(1970, 1, 1) + timedelta(microseconds=int(max(ends))) if ends else record.end
         today, back = datetime.now(UTC).date(), timedelta(self._settings.cache_recent_days)
         return max(min(naive_utc(last).date() if last else today, today), date(100, 1, 1) + back) - back
@@ -86,13 +99,13 @@ class Lookout:
             for each in records:
                 books.journal.note(each.source, each.id, moment)
 
-    def _compare(self, outcome: Outcome, period: Period, first_is_new: bool) -> None:
+    def _compare(self, outcome: Outcome, period: Period, version: str, first_is_new: bool) -> None:
         record = outcome.record
         with self._home.state.lock(f"look-{record.source}"):
             before = self._seen(record.id)
             if outcome.error:  # a part would look like withdrawals, and whatever comes after a failure is told
                 log.warning("a watched series cannot be read: %s", outcome.problems[0])
-            now, parts = dict(before or {}), list[TimeSeries]()
+            now, parts = dict(before.series if before else {}), list[TimeSeries]()
             for series in () if outcome.error else outcome.series:
                 now[series.record.id], ledger = _differences(series, now.get(series.record.id, (b"", b"")), period)
                 if len(ledger) and (before is not None or first_is_new):
@@ -100,9 +113,9 @@ class Lookout:
                     parts += map(
                         changes.take, np.split(np.arange(len(changes)), range(MAX_POINTS, len(changes), MAX_POINTS))
                     )
-            if now != before:
+            if (seen := Seen("" if outcome.error else version, now)) != before:
                 with self._home.jobs.changing() as books:
-                    books.journal.keep(record.id, compressed(msgspec.msgpack.encode(now)))
+                    books.journal.keep(record.id, compressed(msgspec.msgpack.encode(seen)))
                     for each in parts:
                         books.journal.append(record.source, Happening.VALUES, [record.id], pack([each]))
 

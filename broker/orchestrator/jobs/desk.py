@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from broker import plugins
-from broker.formats.base import chunks_of, save
+from broker.files import chunks_of, save
 from broker.model.errors import BadParameter, BrokerError, NotFound, ProviderError, Unauthorised, UsageError
 from broker.model.job import Job, Status, Texts
 from broker.orchestrator.jobs.engine import Jobs

@@ -157,6 +157,7 @@ class Worker:
             for id in (id for id, instance in own.items() if not instance or instance.status.final):
                 users.remove(id)
             self._drop_copies()
+            self._jobs.workflows.forget_unused()
 
     def _drop_copies(self) -> None:
         """This machine's, of the files of jobs that another has removed."""

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 
 from broker import plugins
 from broker.model.errors import FormatError, NotFound, UsageError
-from broker.model.job import Lane, Status
+from broker.model.job import Lane, Status, Texts
 from broker.model.source import check_name
+from broker.model.text import comma_separated
 from broker.model.time import parse_zone
 from broker.model.workflow import Definition, Deployment
 from broker.orchestrator.bpel.files import gathered
@@ -54,6 +55,7 @@ class Workflows:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs, self._state = jobs, jobs.home.state
         self._programs: dict[str, "Program"] = {}
+        self._unused: set[str] = set()
         self._undeployed: dict[str, Deployment] = {}
 
     @cached_property
@@ -130,6 +132,7 @@ class Workflows:
         self,
         where: str | Definition,
         *,
+        name: str = "",
         public: bool = False,
         schedule: str | None = None,
         inputs: Mapping[str, str] = {},
@@ -143,7 +146,7 @@ class Workflows:
         found = (
             replace(each, endpoints=addresses) for each in (self._found(where) if isinstance(where, str) else [where])
         )
-        read = [(each, Program(each)) for each in found]
+        read = [(each := replace(one, name=name or one.name), Program(each)) for one in found]
         together = {
             program.name: Process("", lambda _: {}, program.inputs, program.outputs, open_ended=program.open_ended)
             for _, program in read
@@ -156,7 +159,7 @@ class Workflows:
             check_steps(program, lambda name: together.get(name) or self._jobs.process(name))
             if when := program.schedule if schedule is None else schedule:
                 next_time(when, time.time())
-                together[program.name].checked(inputs)
+                self._check_inputs(together[program.name].checked(inputs), program)
             elif inputs:
                 raise UsageError(f"inputs are for scheduled runs, and {program.name} has no schedule")
         done = []
@@ -168,6 +171,26 @@ class Workflows:
                 last = books.schedules().get(program.name, (0, ""))[1]
                 books.schedule(program.name, next_time(when, time.time()) if when else None, last)
         return done
+
+    def _check_inputs(self, inputs: Texts, program: "Program") -> None:
+        """Nobody watches a scheduled run, so inputs with the usual names are tried now."""
+        gate = self._jobs.home.gate(inputs.get("view"))
+        if "folder" in inputs and not (Path(inputs["folder"]).is_absolute() and Path(inputs["folder"]).is_dir()):
+            raise UsageError(f"{inputs['folder']} must be the absolute path of a folder")
+        named = (each for name in ("to", "email", "callback") for each in comma_separated(inputs.get(name, "")))
+        gate.desk.recipients.check(list(named), program.hosts)
+
+    def forget_unused(self) -> None:
+        """Versions that nothing has needed since the last time. Those that ship may be in use undeployed."""
+        deployed = {each.definition for each in self._state.deployments.all().values()}
+        with self._jobs.ledger.reading() as books:
+            unused = {
+                each for each in self._state.definitions.ids() if each not in deployed and not books.mentions(each)
+            }
+        for id in unused & self._unused:
+            if (found := self._state.definitions.find(id)) and (found.name or Path(found.main).stem not in _shipped()):
+                self._state.definitions.remove(id)
+        self._unused = unused
 
     def undeploy(self, name: str, *, cancel: bool = True) -> int:
         """How many of its instances that cancelled. If not cancelled, they finish."""

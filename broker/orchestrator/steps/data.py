@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from broker.accessors.transport import is_url
-from broker.formats.base import format_name, formats, save
+from broker.files import save
+from broker.formats.base import format_name, formats
 from broker.model.errors import BrokerError, NotFound, Problem, ProviderError, UsageError, summarise
 from broker.model.job import Parameter
 from broker.model.options import ReadOptions, parse_options
@@ -170,6 +171,14 @@ def _keep(task: Task) -> Mapping[str, object]:
     return {"file": task.offer(path, task.inputs["type"])}
 
 
+def _save(task: Task) -> Mapping[str, object]:
+    """A program that watches the folder never sees half a file."""
+    if not (path := Path(task.inputs["path"]).expanduser()).is_absolute():
+        raise UsageError(f"the path {path} must be absolute, as the server may run in any folder")
+    task.gate.desk.obtain(task.inputs["input"], path, task.job.hosts)
+    return {"path": path}
+
+
 def _flag(name: str, title: str) -> Parameter:
     return Parameter(name, title, "boolean", default="false")
 
@@ -229,6 +238,14 @@ CONVERT = Process(
     ),
     _RESULT,
     open_ended=True,
+)
+SAVE = Process(
+    "Copy a result to the broker's disk",
+    _save,
+    (Parameter("input", "Its address", required=True), Parameter("path", "Where to", required=True)),
+    [Parameter("path")],
+    role=Role.ADMIN,
+    offered=False,
 )
 KEEP = Process(
     "Keep a file as a result",

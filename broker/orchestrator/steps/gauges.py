@@ -29,10 +29,6 @@ def _series(task: Task, period: Period) -> TimeSeries:
     return bundle.series[0].take(~np.isnan(bundle.series[0].value)).without_repeats()
 
 
-def _written(series: TimeSeries, at: int) -> str:
-    return str(series.time[at].astype("M8[D]" if series.dated else "M8[s]")) + "Z" * (series.zoned and not series.dated)
-
-
 def _statistics(task: Task) -> Mapping[str, object]:
     series = _series(task, Period.parse(task.inputs.get("start"), task.inputs.get("end")))
     if series.stale:
@@ -40,7 +36,7 @@ def _statistics(task: Task) -> Mapping[str, object]:
     facts: dict[str, object] = {"count": len(series), "censored": np.count_nonzero(series.censored)}
     if len(series):
         facts |= {"minimum": series.value.min(), "mean": series.value.mean(), "maximum": series.value.max()}
-        facts |= {"first": _written(series, 0), "last": _written(series, -1)}
+        facts |= {"first": series.written(0), "last": series.written(-1)}
     return facts | {"unit": series.record.variable.shown_unit}
 
 
@@ -70,10 +66,10 @@ def _crossing(task: Task) -> Mapping[str, object] | Later:
     risen = (series.value >= threshold) & (series.censored != Censored.BELOW)
     fallen = (series.value < clear) & (series.censored != Censored.ABOVE)
     if not len(hits := np.flatnonzero(fallen if inputs["state"] == "above" else risen)):
-        task.memory = _written(series, -1) if len(series) else task.memory
+        task.memory = series.written(-1) if len(series) else task.memory
         return Later(None)
     at, record, state = int(hits[0]), series.record, "below" if inputs["state"] == "above" else "above"
-    facts = {"state": state, "time": _written(series, at), "value": series.value[at], "title": record.title}
+    facts = {"state": state, "time": series.written(at), "value": series.value[at], "title": record.title}
     return facts | {"unit": record.variable.shown_unit, "flags": series.flags[at].as_py()}
 
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from broker.files import chunks_of, save
 from broker.formats import tree, wps
-from broker.formats.base import chunks_of, save
 from broker.formats.soap import ONCE
 from broker.model.errors import Fault, ProviderError, UsageError
 from broker.model.job import STATUS, Job, Lane, Parameter, Status

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from broker.files import save
 from broker.formats import sps, wns
-from broker.formats.base import formats, save
+from broker.formats.base import formats
 from broker.formats.netcdf.grid import cut_to, moments, write_grid
 from broker.formats.ozone import day_in
 from broker.model.errors import BrokerError, FormatError, ProviderError, UsageError, summarise

@@ -17,13 +17,11 @@ from broker.formats.features import feature, observation
 from broker.formats.metadata.geojson import stated
 from broker.formats.shapefiles import zipped_points
 from broker.model.errors import NotFound, Problem, UsageError, partial_notice
-from broker.model.query import Ids, Query
+from broker.model.query import Query
 from broker.model.record import Record
 from broker.model.series import Bundle, require_zone
 from broker.model.time import iso, parse_duration
-from broker.orchestrator.choice import Passed, choose
 from broker.orchestrator.gate import Gate
-from broker.orchestrator.selection import every_match
 from broker.orchestrator.wanted import Wanted
 from broker.profilers.base import Request, Response, json_error
 from broker.profilers.om_api import downloads
@@ -182,17 +180,7 @@ def _columns(record: Record) -> dict[str, str]:
 
 
 def _with_data(gate: Gate, parameters: OmParameters, format: str) -> Callable[[], Response]:
-    named = parameters["observationIdentifier"]
-    if named:
-        gate.by_id([id.strip() for id in named.split(",")])
-    # A catalogue's dates lag, so they never rule out a series that was asked for by name.
-    query, wanted, passed = parameters.query(with_period=not named), parameters.wanted(format), list[Passed]()
-    if wanted.resampling and not (named or parameters.flag("allSeries")):
-        any_statistic = bool(parameters["timeInterpolation"])
-        chosen, passed = choose(
-            gate, every_match(gate, query), wanted.resampling, wanted.period, any_statistic=any_statistic
-        )
-        query = Ids(tuple(record.id for record in chosen))
+    query, passed = parameters.selection(gate, wanted := parameters.wanted(format))
     listing = Listing(gate, parameters, query)
     listing.passed_over = [each.problem for each in passed]
     ids = [record.id for record in islice(listing.records, MAX_SERIES + 1)]

@@ -7,7 +7,6 @@ from msgspec import json
 from broker.formats.base import format_name
 from broker.model.errors import NotFound, UsageError
 from broker.model.job import Job, Status, timestamp
-from broker.orchestrator.choice import choose
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.selection import every_match
 from broker.profilers.base import Request, Response
@@ -66,15 +65,9 @@ def _extraction(parameters: OmParameters, gate: Gate) -> dict[str, str | bytes]:
     """The series are chosen now, and their values fetched later."""
     if parameters["limit"] or parameters["offset"] or parameters["resumptionToken"]:
         raise UsageError("a download is not paged")
-    format, named = format_name(parameters["format"] or "json"), parameters["observationIdentifier"]
-    query, wanted = parameters.query(with_period=not named), parameters.wanted(format)
-    gate.by_id(listed(named) if named else ())
-    records = every_match(gate, query)
-    if wanted.resampling and not (named or parameters.flag("allSeries")):
-        records, _ = choose(
-            gate, records, wanted.resampling, wanted.period, any_statistic=bool(parameters["timeInterpolation"])
-        )
-    if gaps := gate.gaps(query):
+    format = format_name(parameters["format"] or "json")
+    records = every_match(gate, parameters.selection(gate, parameters.wanted(format))[0])
+    if gaps := gate.gaps(parameters.query(with_period=False)):
         raise UsageError(f"the download would be partial: {gaps[0]}")
     if not records:
         raise NotFound("no series matches")

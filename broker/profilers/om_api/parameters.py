@@ -20,6 +20,9 @@ from broker.model.query import (
     any_of,
     lasting,
 )
+from broker.orchestrator.choice import Passed, choose
+from broker.orchestrator.gate import Gate
+from broker.orchestrator.selection import every_match
 from broker.orchestrator.vocabulary import Wording
 from broker.orchestrator.wanted import OPTIONS, ORIGINAL, Wanted, parse_share, parse_years
 from broker.profilers.parameters import SERIES_TERMS, Parameters, Terms, listed, moment
@@ -99,6 +102,18 @@ class OmParameters(Parameters):
             "changed_since": moment(self["changedSince"]),
             "refresh": self.flag("refresh") or (bool(self["useCache"]) and not self.flag("useCache")),
         }
+
+    def selection(self, gate: Gate, wanted: Wanted) -> tuple[Query, list[Passed]]:
+        """The series whose values are asked for, and those that are passed over."""
+        if named := self["observationIdentifier"]:
+            gate.by_id(listed(named))
+        # A catalogue's dates lag, so they never rule out a series that was asked for by name.
+        query = self.query(with_period=not named)
+        if named or not wanted.resampling or self.flag("allSeries"):
+            return query, []
+        matching, any_statistic = every_match(gate, query), bool(self["timeInterpolation"])
+        chosen, passed = choose(gate, matching, wanted.resampling, wanted.period, any_statistic=any_statistic)
+        return Ids(tuple(each.id for each in chosen)), passed
 
     def wanted(self, format: str) -> Wanted:
         return replace(Wanted.parse(self.period("beginPosition", "endPosition"), **self.options()), format=format)

@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 import xarray as xr
 
+from broker.files import through_file
 from broker.formats import render
-from broker.formats.base import formats, through_file
+from broker.formats.base import formats
 from broker.formats.csv import cell, row
 from broker.formats.netcdf import dap
 from broker.formats.netcdf.cf import encoded
