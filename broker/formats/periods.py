@@ -54,7 +54,8 @@ def place(stamps: Stamps, reading: Reading, variable: Variable, stamp: Stamp, us
     """`stamp` is the end of its period that each time is declared to name; `usual` is the format's habit."""
     if not len(reading.clock):
         return Timing(reading.clock, None, parse_duration(variable.interval).daily_or_longer)
-    if stamps.end_of_day and (variable.statistic.aggregates or variable.interval):
+    unsaid_days = variable.statistic is Statistic.UNKNOWN and _at_midnight(reading.clock)
+    if stamps.end_of_day and (variable.statistic.aggregates or variable.interval or unsaid_days):
         stamp = "end"
     length, dated = _period(reading.clock, variable, stamp, stamps.date_only)
     if not dated:
@@ -152,6 +153,8 @@ def _period(clock: Times, variable: Variable, stamp: Stamp, date_only: bool) -> 
         return step, len(clock) > 2 and (step.months > 0 or step.seconds == DAY)
     sub_daily = any(step) and not step.daily_or_longer
     dated = date_only or (midnights and not sub_daily and (statistic.aggregates or len(clock) > 1))
+    if dated and stamp == "end" and not (date_only or statistic.aggregates):
+        return step if step.months else Duration(seconds=DAY), True
     certain = statistic.aggregates and (step.months or step.seconds == DAY)
     return step if dated and certain else Duration(), dated
 

@@ -17,8 +17,8 @@ from broker.formats.periods import on_station_clock, place
 from broker.formats.plausible import plausible
 from broker.model.errors import FormatError
 from broker.model.options import ReadOptions, Stamp
-from broker.model.record import Record, Station
-from broker.model.series import Censored, Quality, TimeSeries
+from broker.model.record import Record, Station, Statistic
+from broker.model.series import IF_TOTALS, Censored, Quality, TimeSeries
 
 M = TypeVar("M", bound=Hashable)
 K = TypeVar("K", bound=Hashable)
@@ -176,7 +176,10 @@ def assemble(
         dated=timing.dated,
         history=tuple(f"labelled by the date of each stamp, such as {each.astype('M8[m]')}" for each in unbounded[:1]),
     ).spanned()
-    return _with_provenance(series, notes) if own else series
+    series = _with_provenance(series, notes) if own else series
+    said = "end" if stamps.end_of_day else options.stamp or stamp
+    unstated = record.variable.statistic is Statistic.UNKNOWN and not timing.dated
+    return series.changed(IF_TOTALS[said]) if said and unstated else series
 
 
 def written_by_a_broker(notes: Mapping[str, str]) -> bool:

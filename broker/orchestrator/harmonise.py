@@ -15,13 +15,18 @@ from broker.ontology.augment import augment
 from broker.ontology.concepts import Ontology
 from broker.ontology.units import conversion
 
+# Smaller codes could be a level or a tidal flow, but are none of these in any unit.
+_NEVER_SO_LOW = ("precipitation", "precipitation-intensity", "snow-depth", "snow-water-equivalent", "water-temperature")
+_SMALL_CODES = (-99, -99.9, -99.99, -999, -999.9, -999.99)
+
 
 def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None = None) -> TimeSeries:
     return dataclasses.replace(series, record=augment(series.record, options, known))
 
 
 def without_nodata(series: TimeSeries) -> TimeSeries:
-    if not (coded := np.isin(series.value, UNDECLARED_NODATA)).any():
+    small = _SMALL_CODES if series.record.variable.concept.rpartition(":")[2] in _NEVER_SO_LOW else ()
+    if not (coded := np.isin(series.value, (*UNDECLARED_NODATA, *small))).any():
         return series
     return series.flagged(coded, "nodata").changed(
         f"{coded.sum()} values of {series.value[coded][0]:g} taken as no data",

@@ -1,6 +1,7 @@
 """One value for each period, by the series' own statistic or else by its concept's rule, weighted by time."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from broker.model.errors import UsageError
 from broker.model.record import Statistic
-from broker.model.series import Censored, Mask, Quality, TimeSeries, period_length
+from broker.model.series import IF_TOTALS, Censored, Mask, Quality, TimeSeries, period_length, shifted
 from broker.model.spans import SECOND, Spans, micros, spacing, spans
 from broker.model.time import DAY, parse_duration
 from broker.ontology.concepts import Concept
@@ -35,6 +36,8 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
     series = series.in_order().without_repeats()
     if own.statistic is Statistic.CUMULATIVE:
         series = _increments(series)
+    elif own.statistic is Statistic.UNKNOWN and statistic is Statistic.TOTAL:
+        series = _as_totals(series)
     if not len(series):
         result = dataclasses.replace(series, dated=how.every.daily_or_longer, bounds=None)
     elif own.statistic.aggregates and _is_published(series, how):
@@ -71,6 +74,22 @@ def _is_published(series: TimeSeries, how: Resampling) -> bool:
 
 def _overlaps(held: Spans) -> bool:
     return bool((held.end[:-1] - held.start[1:] > _JITTER * (held.end - held.start)[:-1]).any())
+
+
+def _as_totals(series: TimeSeries) -> TimeSeries:
+    """With their periods, if it is known which end their times name. Uneven ones are moments, as a bucket's tips."""
+    changes = np.diff(series.value[~np.isnan(series.value)])
+    rising = (changes < 0).sum() < (changes > 0).sum() / 4 or (not changes.any() and np.nansum(series.value) > 0)
+    if rising and len(changes) and re.search("[ck]umul", series.record.variable.name.lower()):
+        raise UsageError("its name and its values suggest a running total; set statistic to cumulative or total")
+    said = [stamp for stamp, line in IF_TOTALS.items() if line in series.history]
+    if series.dated or not (said and series.step):
+        return series
+    other = shifted(series.time, parse_duration(series.step), -1 if "end" in said else 1)
+    variable = replace(series.record.variable, statistic=Statistic.TOTAL)
+    history = tuple(each for each in series.history if each not in IF_TOTALS.values())
+    bounds = np.sort(np.column_stack([series.time, other]))
+    return dataclasses.replace(series.with_record(variable=variable), bounds=bounds, history=history)
 
 
 def _increments(series: TimeSeries) -> TimeSeries:
@@ -248,7 +267,11 @@ class _Resampler:
             result = result.warned(
                 "the station's zone is not known, so its days are those of UTC; set timezone or zone"
             )
-        if series.bounds is None and (self._statistic is Statistic.TOTAL or not self._spans.readings):
+        if (
+            series.bounds is None
+            and IF_TOTALS["start"] not in series.history
+            and (self._statistic is Statistic.TOTAL or not self._spans.readings)
+        ):
             result = result.warned("each time is taken to start its value's period; if it ends it, set stamp=end")
         return result
 

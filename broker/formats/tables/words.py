@@ -75,7 +75,7 @@ _PATTERNS = {
     Role.YEAR: "year|yr|yyyy|jahr|annee|ano|anno|ar|jaar|rok|год|年",
     Role.MONTH: "month|mon|monat|mois|mes|mese|manad|maand|miesiac|месяц|月",
     Role.DAY: "day|dd|tag|jour|dia|giorno|dag|dzien|день|日",
-    Role.HOUR: "hour|hr|hh|hhmm|stunde",
+    Role.HOUR: "hour(?:ending)?|hr|hh|hhmm|stunde",
     Role.MINUTE: "minutes?|minuto",
     Role.ZONE: "(?:time)?zone|tz(?:cd)?|utcoffset|zeitzone|zeitbezug|fuseauhoraire|zonahoraria|fusohorario",
     Role.STATION_NAME: f"(?:{_STATION}|{_GAUGE}){_NAME}|{_NAME}{_OF}{_STATION}",

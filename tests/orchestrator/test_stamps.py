@@ -1,0 +1,70 @@
+"""Tables of rain that state no statistic, as people keep them."""
+
+import pytest
+
+from broker import UsageError
+
+
+@pytest.fixture
+def table(broker, tmp_path):
+    def table(rows, header="Time,Rain (mm),Level (m)", **settings):
+        (tmp_path / "t").mkdir()
+        (tmp_path / "t/a.csv").write_text(f"Station,{header}\n" + "".join(f"A,{each}\n" for each in rows))
+        broker.add_source("t", "files", tmp_path / "t", settings={"timezone": "UTC"} | settings)
+        broker.harvest("t")
+
+    return table
+
+
+@pytest.mark.parametrize(("midnight", "settings"), [("{} 24:00", {}), ("{1} 00:00", {"stamp": "end"})])
+def test_hours_fall_in_their_own_day_and_readings_do_not_move(table, rows, midnight, settings):
+    days = ("2021-03-01", "2021-03-02", "2021-03-03")
+    times = [
+        f"{days[at]} {hour:02}:00" if hour < 24 else midnight.format(*days[at:])
+        for at in (0, 1)
+        for hour in range(1, 25)
+    ]
+    table((f"{time},{1 + at // 24},{at}" for at, time in enumerate(times)), **settings)
+    assert rows("time value warnings", variable="rain", every="1D") == ["2021-03-01 24", "2021-03-02 48"]
+    assert rows(variable="rain", every="1h")[23:25] == ["2021-03-01T23:00:00Z 1", "2021-03-02T00:00:00Z 2"]
+    assert rows(variable="level", every="1h")[0] == "2021-03-01T01:00:00Z 0"
+
+
+@pytest.mark.parametrize(
+    ("time", "settings"), [("0{} 24:00", {}), ("0{1} 00:00", {"stamp": "end"}), ("0{}", {"stamp": "end"})]
+)
+def test_days_keep_their_dates(table, rows, time, settings):
+    table((f"2021-03-{time.format(day, day + 1)},{day},1" for day in range(1, 5)), **settings)
+    assert (
+        rows(variable="rain") == rows(variable="rain", every="1D") == [f"2021-03-0{day} {day}" for day in range(1, 5)]
+    )
+
+
+def test_a_day_that_ends_at_nine_goes_where_most_of_it_is(table, rows):
+    table((f"2021-03-0{day + 1} 09:00,{day},1" for day in range(1, 5)), stamp="end")
+    assert rows(variable="rain", every="1D", day_start="09:00") == [f"2021-03-0{day} {day}" for day in range(1, 5)]
+    assert rows(variable="rain", every="1D") == [f"2021-03-0{day} {day}" for day in range(1, 5)]
+
+
+@pytest.mark.parametrize(("header", "row"), [("End", "2021-03-01 {:02}:00"), ("Date,Hour ending", "2021-03-01,{}")])
+def test_a_header_can_say_that_times_end_their_periods(table, rows, header, row):
+    table((f"{row.format(hour)},{hour}" for hour in range(1, 7 if header == "End" else 25)), f"{header},Rain (mm)")
+    assert rows(source="t", every="6h")[0] == "2021-03-01T00:00:00Z 21"
+
+
+def test_a_running_total_is_never_summed(table, rows, broker):
+    table(
+        (f"2021-03-01 {hour:02}:00,{hour // 2},{hour % 2}" for hour in range(13)),
+        "Time,Cumulative rainfall (mm),Lluvia acumulada (mm)",
+    )
+    with pytest.raises(UsageError, match="running total"):
+        rows(variable="cumulative rainfall", every="12h")
+    assert rows(variable="lluvia acumulada", every="12h")[0] == "2021-03-01T00:00:00Z 6"
+    broker.change_source("t", {"statistic": "cumulative rainfall:cumulative"})
+    broker.harvest("t")
+    assert rows(variable="cumulative rainfall", every="12h") == ["2021-03-01T00:00:00Z 6"]
+
+
+def test_small_codes_are_no_rain_but_may_be_a_level(table, rows):
+    table(["2021-03-01 01:00,-99.9,-99.9", "2021-03-01 02:00,1,1"])
+    assert (rows("value flags", variable="rain"), rows("value", variable="level")) == (["nodata", "1"], ["-99.9", "1"])
