@@ -24,7 +24,7 @@ from broker.profilers.base import Protocol, Request, Response
 from broker.profilers.envelopes import document, ows_refusal
 from broker.profilers.naming import Naming, by_station, variable_codes, with_siblings
 from broker.profilers.sos.call import TRANSACTIONS, Call
-from broker.profilers.sos.capabilities import DOMAINS, OM, PROCESS, SENSORML, VERSION, WATERML, capabilities
+from broker.profilers.sos.capabilities import DOMAINS, OM, PROCESS, SENSORML, VERSION, WATERML, get_capabilities
 from broker.profilers.sos.names import is_chosen, named_by, property_of, query_of
 from broker.profilers.sos.transactions import transact
 from broker.profilers.values import few, noting_gaps, outermost, span, whole
@@ -205,7 +205,7 @@ def _during(gate: Gate, records: list[Record], periods: list[Period]) -> list[Ti
 
 
 _OPERATIONS: dict[str, Callable[[Call, Request, Gate], Body | Callable[[], Body]]] = {
-    "GetCapabilities": capabilities,
+    "GetCapabilities": get_capabilities,
     "DescribeSensor": _sensor,
     "GetFeatureOfInterest": _features,
     "GetDataAvailability": _availability,

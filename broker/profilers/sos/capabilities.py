@@ -43,7 +43,7 @@ DOMAINS: dict[str, dict[str, list[str]]] = {
 }
 
 
-def capabilities(call: Call, request: Request, gate: Gate) -> str:
+def get_capabilities(call: Call, request: Request, gate: Gate) -> str:
     if call["AcceptVersions"] and VERSION not in call.many("AcceptVersions"):
         raise BadParameter("AcceptVersions", f"AcceptVersions must hold {VERSION}", "VersionNegotiationFailed")
     sections = call.many("Sections") or ("All",)
