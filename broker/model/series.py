@@ -21,7 +21,7 @@ Times = NDArray[np.datetime64]
 Mask = NDArray[np.bool_]
 
 # Providers use these without declaring them, and no gauge reads them.
-UNDECLARED_NODATA = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99)
+UNDECLARED_NODATA = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -32767, -32768)
 STALE = "STALE: "  # starts a warning
 # In the history of a series of no stated statistic, as only its concept will show whether it holds totals.
 IF_TOTALS = {each: f"if its values are totals, each time names their {each}" for each in ("start", "end")}

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from broker.model.text import fold
+from broker.model.time import Duration, parse_duration
 from broker.ontology.references import Split, split
 from broker.ontology.spelling import evidence, plain_text, udunits
 from broker.ontology.units import same_dimension
@@ -23,6 +25,13 @@ _METHOD = re.compile(
 _ISOTOPE = re.compile(r"(?<=[a-z])-(?=\d{2,3}(?:$|[],)]))")
 # In "Nitrogen, nitrate", the first word is a heading, and does not say what the mass is counted as.
 _HEADING = re.compile(r"^(?:nitrogen|phosphorus), (?=.*(?:nitr[ai]te|ammoni|phosphate|N[OH]\d))", re.IGNORECASE)
+_PERIODS = {  # the words that follow a number, and those that stand alone
+    "min": ("min|minut[eo]|minuten", "per minute"),
+    "h": ("h|hr|hour|hourly|heure|hora|or[ae]|std|stunden?|uur|时|小时", r"hourly|horaire|h?orari[oa]|last hour"),
+    "D": ("d|day|jour|dia|tage?", r"daily|journali\w+|quotidien\w*|diari[oa]|giornalier[oa]|tages\w+"),
+    "mo": ("month|moi|mes|monate?", r"monthly|mensu?[ae]l\w*|monats\w+"),
+    "y": ("year|yr", r"yearly|ann?u[ae]l\w*|jahres\w+"),
+}
 
 
 class Name(NamedTuple):
@@ -36,6 +45,15 @@ def unit_in_name(name: str) -> str:
     """The unit that a name ends in or has in brackets, as in "Discharge, cubic feet per second"."""
     parts = (part.strip() for match in _BRACKETED.findall(plain_text(name)) for part in match)
     return next((part for part in parts if udunits(part) and _is_unit(part)), "")
+
+
+def periods_in_name(name: str) -> list[Duration]:
+    """As in "Rain 24h" and "Daily rainfall"."""
+    return [
+        parse_duration(f"{count or 1}{unit}")
+        for unit, (counted, alone) in _PERIODS.items()
+        for count in re.findall(rf"(?<!\d)([1-9]\d?\d?) ?(?:{counted})s?\b|(?<!\d )\b(?:{alone})\b", fold(name))
+    ]
 
 
 def _is_unit(part: str) -> bool:

@@ -18,6 +18,8 @@ from broker.ontology.units import conversion
 # Smaller codes could be a level or a tidal flow, but are none of these in any unit.
 _NEVER_SO_LOW = ("precipitation", "precipitation-intensity", "snow-depth", "snow-water-equivalent", "water-temperature")
 _SMALL_CODES = (-99, -99.9, -99.99, -999, -999.9, -999.99)
+_LARGE_CODES = (9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 32767, 65535)
+_FILL = 1e19  # NetCDF's 9.97e36, the 1e20 of models and the largest numbers that a type holds are all beyond it
 
 
 def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None = None) -> TimeSeries:
@@ -25,8 +27,14 @@ def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None =
 
 
 def without_nodata(series: TimeSeries) -> TimeSeries:
-    small = _SMALL_CODES if series.record.variable.concept.rpartition(":")[2] in _NEVER_SO_LOW else ()
-    if not (coded := np.isin(series.value, (*UNDECLARED_NODATA, *small))).any():
+    value, concept = series.value, series.record.variable.concept.rpartition(":")[2]
+    coded = np.isin(value, (*UNDECLARED_NODATA, *(_SMALL_CODES if concept in _NEVER_SO_LOW else ())))
+    coded |= np.abs(value) >= _FILL
+    # These could be a large river's flow, so they are codes only where no other value comes near.
+    if (doubtful := np.isin(value, _LARGE_CODES)).any():
+        others = np.abs(value[~(coded | doubtful | np.isnan(value))])
+        coded |= doubtful & (value > 3 * others.max(initial=0))
+    if not coded.any():
         return series
     return series.flagged(coded, "nodata").changed(
         f"{coded.sum()} values of {series.value[coded][0]:g} taken as no data",

@@ -16,6 +16,7 @@ from broker.model.series import IF_TOTALS, Censored, Mask, Quality, TimeSeries, 
 from broker.model.spans import SECOND, Spans, micros, spacing, spans
 from broker.model.time import DAY, parse_duration
 from broker.ontology.concepts import Concept
+from broker.ontology.names import periods_in_name
 from broker.ontology.units import conversion
 from broker.orchestrator.bins import Bins, bins_over
 from broker.orchestrator.harmonise import tidy
@@ -36,8 +37,9 @@ def resample(series: TimeSeries, how: Resampling, concept: Concept | None) -> Ti
     series = series.in_order().without_repeats()
     if own.statistic is Statistic.CUMULATIVE:
         series = _increments(series)
-    elif own.statistic is Statistic.UNKNOWN and statistic is Statistic.TOTAL:
-        series = _as_totals(series)
+    elif statistic is Statistic.TOTAL:
+        _check_named_period(series)
+        series = _as_totals(series) if own.statistic is Statistic.UNKNOWN else series
     if not len(series):
         result = dataclasses.replace(series, dated=how.every.daily_or_longer, bounds=None)
     elif own.statistic.aggregates and _is_published(series, how):
@@ -63,6 +65,19 @@ def _check_dates(series: TimeSeries, how: Resampling) -> None:
         raise UsageError(f"its values stand for days or longer, so it cannot be resampled to {how.every}")
     if len(series) and not series.dated and own.statistic.aggregates and length.daily_or_longer:
         raise UsageError("nothing says which dates its values are of; set timezone or stamp for its source")
+
+
+def _check_named_period(series: TimeSeries) -> None:
+    """The last 24 hours' rain, given every hour, must not be added up."""
+    own = series.record.variable
+    if own.interval or not (named := periods_in_name(own.name)) or not (step := parse_duration(series.step).longest):
+        return
+    # Beside daily values, "9h" is when the gauge is read.
+    if not any(each.longest == step or each.longest < DAY <= step for each in named):
+        raise UsageError(
+            f"its name says that a value is of {named[0]}, but there is one every {series.step}, so they cannot be"
+            " added up; if they are a running total, set statistic to cumulative"
+        )
 
 
 def _is_published(series: TimeSeries, how: Resampling) -> bool:

@@ -339,3 +339,9 @@ def test_a_damaged_table_is_read_or_explained(tmp_path, seed):
         assert len(str(error)) > 10
     else:
         assert written.values <= 3 * len(text)
+
+
+@pytest.mark.parametrize("above", ["Time,Rain in 24 h (mm)", "Exported 2021-03-09 from logger 4711\nTime,Rain (mm)"])
+def test_numbers_among_the_words_above_whole_values_do_not_make_the_space_a_separator(read, above):
+    (series,) = read(above + "".join(f"\n2021-03-01 {hour:02}:00:00,{hour}" for hour in range(24)))
+    assert series.value.tolist() == list(range(24))

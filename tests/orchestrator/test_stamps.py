@@ -68,3 +68,44 @@ def test_a_running_total_is_never_summed(table, rows, broker):
 def test_small_codes_are_no_rain_but_may_be_a_level(table, rows):
     table(["2021-03-01 01:00,-99.9,-99.9", "2021-03-01 02:00,1,1"])
     assert (rows("value flags", variable="rain"), rows("value", variable="level")) == (["nodata", "1"], ["-99.9", "1"])
+
+
+@pytest.mark.parametrize(
+    ("name", "hours"),
+    [
+        ("Rain 24h", 1),
+        ("Daily rainfall", 1),
+        ("Daily rainfall total", 1),
+        ("Precipitation last 3 hours", 1),
+        ("Precip (6 hr)", 3),
+        ("Tagesniederschlag", 1),
+        ("Hourly rainfall", 3),
+    ],
+)
+def test_totals_whose_name_contradicts_their_step_are_not_added(table, rows, name, hours):
+    table((f"2021-03-01 {hour:02}:00,{hour % 5}" for hour in range(0, 24, hours)), f"Time,{name} [mm]")
+    with pytest.raises(UsageError, match="its name says that a value is of P"):
+        rows(source="t", every="1D")
+
+
+@pytest.mark.parametrize(
+    ("name", "hours"), [("Rain 1h", 1), ("Rain 60 min", 1), ("3-hourly precipitation", 3), ("Pluie 6h", 24)]
+)
+def test_totals_whose_name_agrees_with_their_step_are_added(table, rows, name, hours):
+    times = (f"2021-03-0{day} {hour:02}:00" for day in range(1, 6) for hour in range(0, 24, hours))
+    table((f"{time},{hours}" for time in times), f"Time,{name} [mm]")
+    assert rows("value", source="t", every="1D") == ["24"] * 5
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "kept"),
+    [(5, 9999, False), (5, -32768, False), (5, 9.96921e36, False), (5, -3.4e38, False), (9000, 9999, True)],
+)
+def test_fill_values_are_no_flow_but_a_large_river_may_reach_9999(table, rows, usual, odd, kept):
+    table([f"2021-03-01,{usual}", f"2021-03-02,{odd}", f"2021-03-03,{usual}"], "Date,Discharge (m3/s)")
+    assert rows("value", source="t") == [str(usual), str(odd) * kept, str(usual)]
+
+
+def test_tenths_of_a_millimetre_are_converted(table, rows):
+    table(["2021-03-01,25", "2021-03-02,3"], "Date,Rain (0.1 mm)")
+    assert rows("value unit", source="t") == ["2.5 mm", "0.3 mm"]

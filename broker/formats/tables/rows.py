@@ -141,6 +141,8 @@ def _separator(text: str) -> str:
     def merit(separator: str) -> tuple[int, int]:
         rows = [row for line in sample for row in csv.reader([line], delimiter=separator, skipinitialspace=True)]
         plain = [cell for row in rows if len(row) > 1 for cell in map(str.strip, row) if _PLAIN_CELL.fullmatch(cell)]
+        if separator == " ":  # "01:00:00,3" is a time and a value far more often than a fraction of a second
+            plain = [cell for cell in plain if not (":" in cell and "," in cell)]
         return sum(map(len, plain)), sum(len(row) > 1 for row in rows)
 
     present = [each for each in _SEPARATORS if any(each in line for line in sample)] or _SEPARATORS[:1]

@@ -120,6 +120,7 @@ _UNITS = _any(
 )
 UNIT = re.compile(
     rf"(?i){_UNITS}(?: .*)?|m(?:\+|\s?ü)?\W*(?:NAP|NN|NHN|AOD|AHD|ASL|NGF)|(?!\d\d)\S*[/³²°%^‰℃].*|\S+ \S+-[123]"
+    r"|0[.,]0?1 ?mm"
 )
 _TRAILING_UNIT = re.compile(rf"(.*[^\d\W_]|.*\d(?=_))(?:[_ ]+|, *)(?:in )?(\S+/\S+|[°%]\w?|(?!in$){_UNITS})")
 

@@ -119,7 +119,12 @@ export function workflowsPage(main, { id }) {
       return sheet(
         [back(), process.id],
         process.title,
-        id === "remote" ? remoteForm() : card("", processForm(process, (inputs) => startJob(id, inputs))),
+        id === "remote"
+          ? remoteForm()
+          : card(
+              "",
+              processForm(process, (inputs) => startJob(id, inputs)),
+            ),
       );
     }),
   );
