@@ -1,10 +1,11 @@
 """Workflows and partners that tests and benchmarks share."""
 
+import itertools
 import os
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
@@ -92,9 +93,14 @@ def letter(name, text, **headers):
     return f'<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Header>{head}</s:Header><s:Body><{name} xmlns="urn:test">{text}</{name}></s:Body></s:Envelope>'
 
 
+# Below those that the system gives to connections, and apart for each of pytest's workers: none is taken before use.
+_PORTS = itertools.count(12_000 + 2_000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) + os.getpid() % 1_000)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 @contextmanager
