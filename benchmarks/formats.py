@@ -35,7 +35,8 @@ def measure(folder: Path) -> None:
                 assert np.array_equal(one.time, two.time)
             ratio = other.seconds / own.seconds
             result = f"{own}; {peer} {other}; {ratio:.1f}x"
-            target = ("10x, under 350 MB", ratio >= 10 and own.megabytes < 350) if count == MILLION else ()
+            large_target = "10x, under 350 MB", ratio >= 10 and own.megabytes < 350
+            target = large_target if count == MILLION else ("2x", ratio >= 2)
             show(f"{title} to NetCDF, {count:,} values", result, *target)
         growth = large.seconds / own.seconds
         show(
@@ -46,8 +47,11 @@ def measure(folder: Path) -> None:
         )
 
     flagged = documents.waterml2(folder / "flagged.xml", MILLION, all_flagged=True)
-    own, other = run(HYDROBROKER, "convert", flagged, ours), run(PEERS, PEER_SCRIPT, "OWSLib", flagged, theirs)
-    show("The same, 1M values with metadata on each", f"{own}; OWSLib {other}; {other.seconds / own.seconds:.1f}x")
+    own, other = run(HYDROBROKER, "convert", flagged, ours, repeat=3), run(
+        PEERS, PEER_SCRIPT, "OWSLib", flagged, theirs
+    )
+    ratio = other.seconds / own.seconds
+    show("The same, 1M values with metadata on each", f"{own}; OWSLib {other}; {ratio:.1f}x", "10x", ratio >= 10)
 
     bundle = read_file(source, ReadOptions())
     for name, peer, write, goal in (("waterml2", "lxml", _with_lxml, 10), ("csv", "pandas", _with_pandas, 5)):

@@ -213,6 +213,8 @@ def factors(written: str) -> Factors | None:
         return ()
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)  # type: ignore[call-overload]
+    if text.startswith("ml/d"):
+        return None  # of a river, these are megalitres, typed in small letters
     shouted = text.isupper()
     found: list[tuple[str, int]] = []
     for index, part in enumerate(_WHOLE.get(text.lower(), text).split("/")):

@@ -85,7 +85,7 @@ def _today() -> int:
 
 def learn(cache: Cache, record: Record, asked: Days, pieces: Sequence["TimeSeries"]) -> None:
     from broker.model.spans import SECOND, spans  # a search only reads lessons, and must start quickly
-    from broker.orchestrator.harmonise import without_nodata
+    from broker.orchestrator.nodata import without_nodata
 
     held, patience = [], 0.0
     for piece in filter(len, pieces):

@@ -10,37 +10,15 @@ from numpy.typing import NDArray
 from broker.model.errors import FormatError, UsageError
 from broker.model.options import ReadOptions
 from broker.model.record import Statistic
-from broker.model.series import UNDECLARED_NODATA, Quality, TimeSeries, join
+from broker.model.series import TimeSeries, join
 from broker.ontology.augment import augment
 from broker.ontology.concepts import Ontology
 from broker.ontology.units import conversion
-
-# Smaller codes could be a level or a tidal flow, but are none of these in any unit.
-_NEVER_SO_LOW = ("precipitation", "precipitation-intensity", "snow-depth", "snow-water-equivalent", "water-temperature")
-_SMALL_CODES = (-99, -99.9, -99.99, -999, -999.9, -999.99)
-_LARGE_CODES = (9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 32767, 65535)
-_FILL = 1e19  # NetCDF's 9.97e36, the 1e20 of models and the largest numbers that a type holds are all beyond it
+from broker.orchestrator.nodata import without_nodata
 
 
 def augmented(series: TimeSeries, options: ReadOptions, known: Ontology | None = None) -> TimeSeries:
     return dataclasses.replace(series, record=augment(series.record, options, known))
-
-
-def without_nodata(series: TimeSeries) -> TimeSeries:
-    value, concept = series.value, series.record.variable.concept.rpartition(":")[2]
-    coded = np.isin(value, (*UNDECLARED_NODATA, *(_SMALL_CODES if concept in _NEVER_SO_LOW else ())))
-    coded |= np.abs(value) >= _FILL
-    # These could be a large river's flow, so they are codes only where no other value comes near.
-    if (doubtful := np.isin(value, _LARGE_CODES)).any():
-        others = np.abs(value[~(coded | doubtful | np.isnan(value))])
-        coded |= doubtful & (value > 3 * others.max(initial=0))
-    if not coded.any():
-        return series
-    return series.flagged(coded, "nodata").changed(
-        f"{coded.sum()} values of {series.value[coded][0]:g} taken as no data",
-        value=np.where(coded, np.nan, series.value),
-        quality=np.where(coded, Quality.MISSING, series.quality).astype(np.int8),
-    )
 
 
 def in_unit(series: TimeSeries, unit: str) -> TimeSeries:

@@ -13,7 +13,8 @@ from broker.model.record import Kind, Record, Statistic
 from broker.model.series import Mask, Times, TimeSeries, within
 from broker.model.time import Period, parse_duration
 from broker.ontology.units import conversion, known_unit
-from broker.orchestrator.harmonise import in_unit, joined, without_nodata
+from broker.orchestrator.harmonise import in_unit, joined
+from broker.orchestrator.nodata import without_nodata
 from broker.orchestrator.plan import DOWNLOADED, Task, Transformer
 from broker.orchestrator.resample import resample
 from broker.orchestrator.thinning import thin

@@ -22,7 +22,7 @@ SYMBOLS = re.findall(r"^(\w+) =", (files("broker.ontology") / "units.txt").read_
         "ft3 s-1": "cfs|CFS|ft3/s|ft³/s|ft^3/s|[ft_i]3/s|cubic feet per second",
         "L s-1": "l/s|L/s|liters per second",
         "ML d-1": "ML/d|Ml/day",
-        "mL d-1": "ml/d",
+        "mL d-1": "mL/d",
         "degC": "degC|deg C|°C|ºC|℃|Cel|degree celsius|degrees Celsius|DEGREE_CELSIUS|grados centígrados",
         "degF": "degF|DEG F|°F|degree fahrenheit",
         "m": "m|meter|metres|metros|M",

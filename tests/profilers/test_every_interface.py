@@ -109,11 +109,11 @@ def cf(dataset):
 
 
 def netcdf(reply):
-    return cf(xr.open_dataset(xr.backends.NetCDF4DataStore(netCDF4.Dataset("reply.nc", memory=reply.content))))
+    return cf(xr.load_dataset(xr.backends.NetCDF4DataStore(netCDF4.Dataset("reply.nc", memory=reply.content))))
 
 
 def opendap(reply):
-    return cf(xr.open_dataset(str(reply.url).removesuffix(".dods"), engine="netcdf4"))
+    return cf(xr.load_dataset(str(reply.url).removesuffix(".dods"), engine="netcdf4"))
 
 
 VALUES = WOF + "GetValues?site={source}:{code}&variable={source}:{variable}"

@@ -81,7 +81,7 @@ def test_the_command_needs_no_server_and_gdal_finds_everything_in_its_place(grid
         return gdal("gdallocationinfo", "-valonly", "-wgs84", out / name, *place).split()
 
     assert (at("ozone.tif", -61.5, -72.5), at("ozone.tif", 0, -89.5)) == (["104"], ["nan"])
-    assert xr.open_dataset(out / "ozone.nc").total_ozone.sel(lon=-61.5, lat=-72.5).item() == 104
+    assert xr.load_dataset(out / "ozone.nc").total_ozone.sel(lon=-61.5, lat=-72.5).item() == 104
     assert cf_errors(out / "ozone.nc") == []
     hole, collar, night = (list(map(int, at("ozone.kmz", *each))) for each in ((-61.5, -72.5), (120, -55), (0, -89)))
     assert sum(hole[:3]) < 150 < 450 < sum(collar[:3]) and (hole[3], night[3]) == (255, 0)
@@ -125,7 +125,7 @@ def test_the_processes_take_a_record_and_refuse_what_they_cannot_do(engine, arch
     engine.broker.harvest("omi")
     (record,) = engine.broker.search("ozone")
     part = engine.run("subset", id=record.id, bbox="0,-70,10,-60")
-    assert dict(xr.open_dataset(engine.desk.file_at(part.outputs["file"])[1]).sizes) == {
+    assert dict(xr.load_dataset(engine.desk.file_at(part.outputs["file"])[1]).sizes) == {
         "time": 2,
         "lat": 10,
         "lon": 10,

@@ -80,7 +80,7 @@ def test_all_eight_operations(engine, archive, ask, heard):
     ]
     link = ask("DescribeResultAccess", task).findtext(".//{*}ServiceURL")
     assert engine.http.get(link).status_code == 200
-    assert xr.open_dataset(engine.desk.file_at(link)[1]).total_ozone.shape == (1, 10, 10)
+    assert xr.load_dataset(engine.desk.file_at(link)[1]).total_ozone.shape == (1, 10, 10)
     assert len(ask("DescribeResultAccess", f"<sensorID>{series}</sensorID>")) == 2
 
 
@@ -137,7 +137,7 @@ def test_the_finest_grid_is_taken_and_says_that_it_is_generated(engine, archive)
     archive(step=5).rename(archive(date(2020, 1, 1)).with_name("coarse.txt"))
     archive(step=2)
     outputs = engine.run("ozone", date=str(DAY), format="nc").outputs
-    assert xr.open_dataset(engine.desk.file_at(outputs["netcdf"])[1]).sizes["lat"] == 90
+    assert xr.load_dataset(engine.desk.file_at(outputs["netcdf"])[1]).sizes["lat"] == 90
     assert "Generated" in json.loads(engine.desk.file_at(outputs["summary"])[1].read_text())["instrument"]
     assert [each.process for each in engine.desk.jobs(50) if each.label == "staged"] == []
 
@@ -213,7 +213,7 @@ def test_a_gauge_task_waits_until_new_values_fill_a_period(engine):
     push(60)
     assert engine.desk.wait(job.id, 1.5).status == "running"
     push(75, 90, 105, 120)
-    found = xr.open_dataset(engine.desk.file_at(engine.desk.wait(job.id, 30).outputs["file"])[1])
+    found = xr.load_dataset(engine.desk.file_at(engine.desk.wait(job.id, 30).outputs["file"])[1])
     assert found.river_discharge.sel(time="2021-03-01T01:00").item() == 1000 * (60 + 75 + 90 + 105) / 4
     assert len(list(engine.broker.search(source="pushed"))) == 1
 
@@ -225,7 +225,7 @@ def test_a_gauge_task_waits_for_its_end(engine, tmp_path):
         engine.desk.submit("gauge", {"series": record.id, "every": "1D", "start": "2021-03-02", "end": "2021-03-03"}),
     )
     store(tmp_path / "s/more.nc", [gauge("B2", values=[5] * 30, start="2021-03-03", hourly=True, at=(9, 9))], "netcdf")
-    found = xr.open_dataset(engine.desk.file_at(engine.desk.wait(job.id, 30).outputs["file"])[1])
+    found = xr.load_dataset(engine.desk.file_at(engine.desk.wait(job.id, 30).outputs["file"])[1])
     assert found.time.dt.day.values.tolist() == [2, 3] and found.river_discharge.values.ravel()[1] == 5
 
 

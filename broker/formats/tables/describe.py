@@ -82,6 +82,7 @@ def record_of(facts: Facts, column: Column, station: str, alone: bool, options: 
         code,
         name,
         written_unit=unit,
+        unit_mentions=(facts[Role.UNIT],) if alone and facts.get(Role.UNIT, unit) != unit else (),
         statistic=statistic,
         datum=facts.get(Role.DATUM, "") if is_level(name) else "",
         basis=facts.get(Role.BASIS) or (depth and f"depth {depth}"),

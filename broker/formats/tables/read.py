@@ -95,7 +95,7 @@ def _series(table: Table, options: ReadOptions, faults: Faults) -> Iterator[Time
     nodata = [*_NODATA, *filter(None, [number(table.facts.get(Role.NODATA, "").replace(",", "."))])]
     for column in values:
         meanings, code = statuses(
-            numbers[column], [each.cells for each in flags[column]], partial(_status, flags[column])
+            numbers[column], [each.cells for each in flags[column]], partial(_status, flags[column], len(values) == 1)
         )
         for facts, rows in found:
             record = record_of(table.facts | facts, column, stations.get(column, ""), len(values) == 1, options)
@@ -181,7 +181,7 @@ def _interleaved(columns: Sequence[Numbers]) -> Numbers:
     return Numbers(np.concatenate([each.value for each in columns])[order], words.take(order))
 
 
-def _status(columns: Sequence[Column], *cells: str) -> Status:
+def _status(columns: Sequence[Column], alone: bool, *cells: str) -> Status:
     """The words of the harmonised list are the quality itself, and all others are flags."""
     said, censored, flags = list[Quality](), Censored.NO, list[str]()
     for column, cell in zip(columns, cells, strict=True):
@@ -193,7 +193,8 @@ def _status(columns: Sequence[Column], *cells: str) -> Status:
             flags += cell.split() if column.label.lower() == "flags" else [cell]
     implied = quality_of(flags, {})
     quality = max([*said, *[implied] * (implied is not Quality.UNKNOWN)], default=implied)
-    return Status(Quality.SUSPECT if quality is Quality.MISSING else quality, censored, tuple(flags))
+    # Beside several values, "missing" may be said of another.
+    return Status(Quality.SUSPECT if quality is Quality.MISSING and not alone else quality, censored, tuple(flags))
 
 
 def _bounded(series: TimeSeries, timing: Timing, rows: NDArray[Any], zone: str) -> TimeSeries:

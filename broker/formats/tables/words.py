@@ -135,6 +135,11 @@ _STATISTICS = {
     }.items()
     for word in words.split()
 }
+_SYMBOL = r"\b(?:[qhwtzv]|wl|rh|t[aw])"  # as in Qmax
+_EXTREMES = {  # Pikes Peak and Höchst are gauges
+    rf"{_SYMBOL}max\b|\b(?:maximal\w*|highest|hochst\w+|peak (?:flow|disch\w*|stage|level|water)|de pointe$)": "max",
+    rf"{_SYMBOL}min\b|\b(?:minimal\w*|lowest|niedrigst\w+)": "min",
+}
 _LEVEL = re.compile(r"level|stage|height|elevation|nive|livello|hauteur|altura|cota|pegel|stand\b|vodostaj|уров|^[hw]$")
 _PER_PERIOD = re.compile(r"\b(daily|hourly|monthly|annual|journalier|mensuel|diari[oa]|mensual)\b")
 MONTHS = {
@@ -188,7 +193,9 @@ def only_statistic(label: str) -> Statistic:
 
 def statistic_in(name: str) -> Statistic:
     """A mean velocity and a total phosphorus are no statistics over time, so those words need a period beside them."""
-    words = re.sub(r"\d+ ?min\b", "", fold(name))
+    words = re.sub(r"\d+ ?min\b", "", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+    for pattern, word in _EXTREMES.items():
+        words = re.sub(pattern, f" {word} ", words).strip()
     bracketed = [fold("".join(each)) for each in _BRACKETS.findall(name)]
     found = {
         _STATISTICS[word]

@@ -1,8 +1,8 @@
-"""Tables of rain that state no statistic, as people keep them."""
+"""Tables that leave their statistic, their stamps and their codes unsaid, as people keep them."""
 
 import pytest
 
-from broker import UsageError
+from broker import NotFound, UsageError
 
 
 @pytest.fixture
@@ -65,11 +65,6 @@ def test_a_running_total_is_never_summed(table, rows, broker):
     assert rows(variable="cumulative rainfall", every="12h") == ["2021-03-01T00:00:00Z 6"]
 
 
-def test_small_codes_are_no_rain_but_may_be_a_level(table, rows):
-    table(["2021-03-01 01:00,-99.9,-99.9", "2021-03-01 02:00,1,1"])
-    assert (rows("value flags", variable="rain"), rows("value", variable="level")) == (["nodata", "1"], ["-99.9", "1"])
-
-
 @pytest.mark.parametrize(
     ("name", "hours"),
     [
@@ -98,12 +93,41 @@ def test_totals_whose_name_agrees_with_their_step_are_added(table, rows, name, h
 
 
 @pytest.mark.parametrize(
-    ("usual", "odd", "kept"),
-    [(5, 9999, False), (5, -32768, False), (5, 9.96921e36, False), (5, -3.4e38, False), (9000, 9999, True)],
+    ("header", "codes", "real"),
+    [
+        ("Discharge (m3/s)", [9999, -32768, 9.96921e36, -3.4e38, -1, -99, -888], [5, 0, 3000]),
+        ("Discharge (m3/s)", [-9999], [9000, 9999, 6999]),
+        ("Discharge (m3/s)", [-7999], [-400, -1, -99, -888]),
+        ("Level (m)", [-6999, -99.9], [1, -1, -9]),
+        ("Level (m)", [], [-99]),
+        ("Rain (mm)", [-1, -9.9, -99.9, 9999.9], [-0.1, -1.3, 300]),
+        ("Air temperature (C)", [-99.9], [-45, -60]),
+    ],
 )
-def test_fill_values_are_no_flow_but_a_large_river_may_reach_9999(table, rows, usual, odd, kept):
-    table([f"2021-03-01,{usual}", f"2021-03-02,{odd}", f"2021-03-03,{usual}"], "Date,Discharge (m3/s)")
-    assert rows("value", source="t") == [str(usual), str(odd) * kept, str(usual)]
+def test_codes_are_masked_and_values_like_them_are_kept(table, rows, header, codes, real):
+    table((f"2021-03-{day:02},{each}" for day, each in enumerate(codes + real, 1)), f"Date,{header}")
+    assert rows("value", source="t") == [""] * len(codes) + [str(each) for each in real]
+
+
+def test_a_number_that_is_said_to_be_missing_is_left_out_of_a_mean(table, rows):
+    days = (f"2021-03-{day:02},{'0,missing' if day == 4 else '5,good'}" for day in range(1, 32))
+    table(days, "Date,Flow (m3/s),Quality")
+    assert rows(source="t", every="1mo") == ["2021-03-01 5"]
+
+
+@pytest.mark.parametrize("name", ["Qmax", "Q_max", "Peak flow", "MaxFlow", "Débit maximal", "Höchstwert Abfluss"])
+def test_a_maximum_is_not_averaged(table, rows, name):
+    table((f"2021-03-{day:02},{day}" for day in range(1, 32)), f"Date,{name} (m3/s)")
+    assert rows("value", statistic="maximum", every="1mo") == ["31"]
+    with pytest.raises(NotFound, match="it is a maximum"):
+        rows(source="t", every="1mo")
+
+
+@pytest.mark.parametrize(("header", "row"), [("Flow (m3/s),Unit", "1000,l/s"), ("Flow (ml/d)", "86.4")])
+def test_a_doubtful_unit_is_not_converted(table, rows, header, row):
+    table([f"2021-03-01,{row}", f"2021-03-02,{row}"], f"Date,{header}")
+    with pytest.raises(UsageError, match="not known for certain"):
+        rows(source="t", unit="m3/s")
 
 
 def test_tenths_of_a_millimetre_are_converted(table, rows):
