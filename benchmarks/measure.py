@@ -92,6 +92,6 @@ def crowd(url: str, request: Callable[[Random], Asked], duration: float) -> tupl
 
 
 def show(work: str, result: str, target: str = "", met: bool = True) -> None:
-    print(f"{work:<52}{result:<64}{target}{'' if met else '  MISSED'}", flush=True)
+    print(f"{work:<55} {result:<63} {target}{'' if met else '  MISSED'}", flush=True)
     if not met:
         missed.append(work)

@@ -15,6 +15,7 @@ from xml.parsers import expat
 from broker.model.errors import Fault, FormatError
 
 CHUNK = 1 << 17
+BATCH = 1 << 20  # each call of Arrow has a fixed cost, so the rest of a document is read in larger pieces
 MAX_DEPTH = 100
 Drain = Callable[[Element, list[Element]], None]
 
@@ -119,7 +120,7 @@ def _payload(path: Path, encoding: str) -> tuple[Iterator[bytes | str], str]:
     def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
             yield file.read(CHUNK).lstrip()
-            yield from iter(lambda: file.read(CHUNK), b"")
+            yield from iter(lambda: file.read(BATCH), b"")
 
     if escaped:
         return _unescaped(chunks(), len(names), encoding), ""

@@ -141,6 +141,7 @@ DECLARED = '<?xml version="1.0" encoding="{}"?>'
 )
 def test_every_wrapping_and_encoding_gives_the_same_series(read, monkeypatch, document, chunk):
     monkeypatch.setattr(xml, "CHUNK", chunk)
+    monkeypatch.setattr(xml, "BATCH", chunk)
     (series,) = read(document)
     assert series.record.station.name == "Río & Süd"
     assert series.value.tolist() == list(range(23))
@@ -149,6 +150,7 @@ def test_every_wrapping_and_encoding_gives_the_same_series(read, monkeypatch, do
 @pytest.mark.parametrize("chunk", range(500, 640, 7))
 def test_the_result_does_not_depend_on_where_chunks_end(read, monkeypatch, chunk):
     monkeypatch.setattr(xml, "CHUNK", chunk)
+    monkeypatch.setattr(xml, "BATCH", chunk)
     points = [(time, index, *['<w:qualifier x:title="e"/>'] * (index % 3 == 0)) for index, time in enumerate(T)]
     (series,) = read(waterml2(*points))
     assert series.value.tolist() == list(range(23))
