@@ -219,3 +219,9 @@ def server(home, *words, **options):
     ):
         client.process = running
         yield client
+
+
+def configure(monkeypatch, settings):
+    """For every broker that starts from now on, in any process."""
+    for name, value in settings.items():
+        monkeypatch.setenv(f"HYDROBROKER_{name.upper()}", str(value))

@@ -12,7 +12,7 @@ from broker.settings import Settings
 from tests.flows import free_port, mail_server
 from tests.manual import blocks, reader
 from tests.servers import Mosquitto, running
-from tests.support import ROOT, times
+from tests.support import ROOT, configure, times
 
 PAGES = {each.name: each for each in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 TUTORIAL = PAGES["tutorial.md"].read_text("utf-8").split("\n## ")[1:]
@@ -27,8 +27,7 @@ def _on_loopback(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.chdir(tmp_path)
     settings = {"ALLOWED_HOSTS": "127.0.0.1", "SMTP_URL": f"smtp://127.0.0.1:{(port := free_port())}"}
-    for name, value in settings.items():
-        monkeypatch.setenv(f"HYDROBROKER_{name}", value)
+    configure(monkeypatch, settings)
     monkeypatch.setenv("no_proxy", "*")
     with mail_server(port):
         yield

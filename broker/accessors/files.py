@@ -51,8 +51,7 @@ class Files(FileAccessor[SourceOptions]):
         options, problems = with_stations(self._root, self.options)
         yield from problems
         watched = len(names) < _FEW_FILES  # a large folder of metadata is not worth watching
-        listing, known = self._version(()), self._pieces
-        states = {name: listing + _state(status) for name, status in self._statuses(names).items()}
+        states, known = self._states(names, self._version(())), self._pieces
         changed = [name for name in names if name not in known or known[name][0] != states[name]]
         fresh, unread, self._pieces = describe_folder(self._folder, changed, self.source, options), set(changed), {}
         for name in names:
@@ -80,8 +79,7 @@ class Files(FileAccessor[SourceOptions]):
         listing = self._version(())
         if not self._listed or self._listed[0] != listing:
             self._listed = listing, with_stations(self._root, self.options)[0]
-        oldest_first = sorted(self._statuses(record.inputs).items(), key=lambda each: each[1].st_mtime_ns)
-        return {name: listing + _state(status) for name, status in oldest_first}, self._listed[1]
+        return self._states(record.inputs, listing), self._listed[1]
 
     @contextmanager
     def opened(self, name: str) -> Iterator[Path]:
@@ -96,6 +94,11 @@ class Files(FileAccessor[SourceOptions]):
     def _statuses(self, names: Iterable[str]) -> dict[str, os.stat_result]:
         with _readable(self._folder) as folder:
             return {name: os.stat(f"{folder}/{name}") for name in names}  # noqa: PTH116 (a Path costs as much)
+
+    def _states(self, names: Iterable[str], listing: str) -> dict[str, str]:
+        """The files, oldest first, each with a text that changes with it and with the list of stations."""
+        oldest_first = sorted(self._statuses(names).items(), key=lambda each: each[1].st_mtime_ns)
+        return {name: listing + _state(status) for name, status in oldest_first}
 
     def _version(self, names: Iterable[str]) -> str:
         """It changes with these files, and with the list of stations."""

@@ -1,20 +1,8 @@
 """view and token."""
 
-from typing import TYPE_CHECKING
-
 import click
 
-from broker.cli.common import (
-    access,
-    count,
-    home_option,
-    open_broker,
-    table,
-    tell,
-)
-
-if TYPE_CHECKING:
-    pass
+from broker.cli.common import access, count, home_option, open_broker, table, tell
 
 
 @click.group()

@@ -127,6 +127,11 @@ class Period(Struct, frozen=True, tag="period"):
         return f"{iso(self.start) or '..'}/{iso(self.end) or '..'}"
 
 
+def end_of(text: str) -> datetime:
+    """The last moment that a date or a time stands for, in UTC unless it names a zone."""
+    return naive_utc(Period.parse(None, text).end or datetime.min).replace(tzinfo=UTC)
+
+
 class Days(NamedTuple):
     """Whole days, counted from 1970. `stop` is not among them."""
 

@@ -8,7 +8,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +21,7 @@ from broker.model.query import EVERYTHING, Is
 from broker.model.record import Entry
 from broker.ontology.concepts import IMPORTS
 from broker.orchestrator.home import Home
-from broker.registry.catalogue import Catalogue, Change, changes_of
+from broker.registry.catalogue import Catalogue, Change, changes_of, with_originals
 from broker.registry.embedded import EmbeddedCatalogue
 from broker.registry.state import TABLES, State
 from broker.registry.versions import upgrades
@@ -54,10 +53,8 @@ def copy_catalogue(origin: Catalogue, target: Catalogue) -> int:
 
 
 def _entries(catalogue: Catalogue, source: str) -> Iterator[Entry]:
-    records = (each.record for each in changes_of(catalogue, Is(Field.SOURCE, (source,))) if not each.withdrawn)
-    while batch := list(islice(records, 2000)):
-        originals = catalogue.originals([each.id for each in batch])
-        yield from (Entry(replace(each, changed=None), originals.get(each.id, b"")) for each in batch)
+    changes = changes_of(catalogue, Is(Field.SOURCE, (source,)))
+    return with_originals(catalogue, (replace(each.record, changed=None) for each in changes if not each.withdrawn))
 
 
 def _copy_state(origin: State, target: State) -> None:

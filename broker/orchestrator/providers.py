@@ -28,12 +28,8 @@ class Provider(NamedTuple):
 
 class Providers:
     def __init__(self, settings: Settings, cache: Cache, state: State, shelf: Shelf) -> None:
-        self._settings, self.cache, self._state, self._pushed = (
-            settings,
-            cache,
-            state,
-            {"store": state.pushed, "shelf": shelf},
-        )
+        self._settings, self.cache, self._state = settings, cache, state
+        self._pushed = {"store": state.pushed, "shelf": shelf}
         self._supply: "Supply | None" = None
         self._lock = threading.Lock()
         self._transport: "Transport | None" = None

@@ -1,7 +1,7 @@
 """What can be tasked, and whether a task is feasible. A task is to acquire data from their archive once they exist."""
 
 import time
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 from broker import plugins
@@ -10,7 +10,7 @@ from broker.model.fields import Field
 from broker.model.job import Parameter, Texts, timestamp
 from broker.model.query import GRIDS, Ids, Is, all_of, any_of
 from broker.model.record import Box, Kind, Record
-from broker.model.time import Period, naive_utc
+from broker.model.time import Period, end_of, naive_utc
 from broker.orchestrator.gate import Gate
 from broker.orchestrator.wanted import Wanted
 
@@ -62,7 +62,7 @@ def period_of(order: Texts) -> Period:
 
 def deadline_of(order: Texts) -> float:
     with blaming("timeFrame"):
-        return naive_utc(Period.parse(None, order["deadline"]).end or datetime.min).replace(tzinfo=UTC).timestamp()
+        return end_of(order["deadline"]).timestamp()
 
 
 def studied(gate: Gate, order: Texts) -> Texts:

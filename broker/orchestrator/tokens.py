@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from broker.model.errors import NotFound, UsageError
 from broker.model.source import check_name
-from broker.model.time import Period, naive_utc, parse_duration
+from broker.model.time import end_of, parse_duration
 from broker.registry.state import State
 from broker.registry.tokens import Caller, Role, hashed, new_secret
 from broker.registry.views import shipped_view_ids
@@ -62,7 +62,7 @@ class Tokens:
 
 def _expiry(text: str) -> datetime:
     if re.match(r"\d{4}-", text):
-        moment = naive_utc(Period.parse(None, text).end or datetime.min).replace(tzinfo=UTC)
+        moment = end_of(text)
     else:
         moment = datetime.now(UTC) + timedelta(seconds=parse_duration(text).longest)
     if moment <= datetime.now(UTC):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -11,11 +10,11 @@ from broker.model.errors import UsageError
 from broker.model.fields import Field
 from broker.model.options import ReadOptions
 from broker.model.query import SERIES, Is, Not, Text, all_of, having
-from broker.model.record import Entry, Record, Variable
+from broker.model.record import Record, Variable
 from broker.ontology.concepts import VOCABULARIES, Concept, Ontology
 from broker.ontology.expansion import added_concepts
 from broker.orchestrator.gate import MAX_TEXT, Gate
-from broker.registry.catalogue import Catalogue
+from broker.registry.catalogue import Catalogue, with_originals
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,5 @@ def reaugment(catalogue: Catalogue, gate: Gate, source: str, options: ReadOption
     stored = (replace(each, changed=None) for each in gate.records(Is(Field.SOURCE, (source,))))
     changed = (new for old in stored if (new := augment(old, options, gate.ontology)) != old)
     with catalogue.draft(source) as draft:
-        while batch := list(islice(changed, 2000)):
-            originals = catalogue.originals([each.id for each in batch])
-            draft.add(Entry(each, originals.get(each.id, b"")) for each in batch)
+        draft.add(with_originals(catalogue, changed))
         return draft.publish().changed

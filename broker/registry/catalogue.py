@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any, NamedTuple, Protocol, Self
 
 import msgspec
@@ -156,3 +157,9 @@ def changes_of(catalogue: Catalogue, query: Query, period: Period | None = None)
     yield from page.changes
     while page.next:
         yield from (page := catalogue.history(query, period or Period(), limit=5000, after=page.next)).changes
+
+
+def with_originals(catalogue: Catalogue, records: Iterator[Record]) -> Iterator[Entry]:
+    while batch := list(islice(records, 2000)):
+        originals = catalogue.originals([each.id for each in batch])
+        yield from (Entry(each, originals.get(each.id, b"")) for each in batch)

@@ -13,7 +13,7 @@ from broker import Broker
 from broker.demo.ozone import DAY, write_generated
 from tests.flows import STARTED, bpel, free_port, invoke, letter, receive
 from tests.provider import daily, providing
-from tests.support import eventually, gauge, http_server, process, store
+from tests.support import configure, eventually, gauge, http_server, process, store
 
 pytestmark = pytest.mark.cluster
 
@@ -26,8 +26,7 @@ def cluster(servers, tmp_path, monkeypatch):
         "public_url": f"http://127.0.0.1:{ports[0]}",
         "lease_seconds": "2",
     }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"HYDROBROKER_{name.upper()}", value)
+    configure(monkeypatch, settings)
     with Broker() as broker, ExitStack() as stack:
         broker.add_source("s", "files", store(tmp_path / "s/a.nc", [gauge("A1"), gauge("B2")], "netcdf").parent)
         broker.harvest("s")

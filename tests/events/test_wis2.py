@@ -13,7 +13,7 @@ from broker import Broker
 from tests.catalogues import wcmp2_errors
 from tests.flows import free_port
 from tests.servers import Mosquitto, running
-from tests.support import SHARED, eventually, process, require
+from tests.support import SHARED, configure, eventually, process, require
 
 STREAM = "origin/a/wis2/xx-test/data/recommended/hydrology/surface-based-observations/water-quantity/stream"
 
@@ -58,8 +58,7 @@ def test_a_folder_becomes_a_publisher_and_loses_nothing_in_an_outage(hub, cli, t
         "public_url": f"http://127.0.0.1:{port}",
         "centre_id": "xx-test",
     }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"HYDROBROKER_{name.upper()}", value)
+    configure(monkeypatch, settings)
     (tmp_path / "gauges").mkdir()
     (tmp_path / "view.yaml").write_text("id: rivers\ntitle: Rivers\nwhere: {not: {station: H}}")
     write("A", first := "2021-03-01T10:00+01:00,1.5")

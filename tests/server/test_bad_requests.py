@@ -12,7 +12,7 @@ import pytest
 
 from broker import Broker, ProviderError, plugins
 from tests.flows import STARTED, bpel
-from tests.support import gauge, http_server, server, store
+from tests.support import configure, gauge, http_server, server, store
 
 SECRET = "the-secret-text"
 LAUGHS = "".join(f'<!ENTITY e{at} "{f"&e{at - 1};" * 10 if at else "ha"}">' for at in range(12))
@@ -117,8 +117,7 @@ def test_a_provider_that_hangs_or_trickles_is_given_up(monkeypatch, start):
                 connection.sendall(b"x" * bool(start))
                 time.sleep(0.05)
 
-    for name, value in (("TIMEOUT", "0.5"), ("DEADLINE", "1"), ("RETRIES", "0")):
-        monkeypatch.setenv(f"HYDROBROKER_{name}", value)
+    configure(monkeypatch, {"timeout": 0.5, "deadline": 1, "retries": 0})
     with socket.create_server(("127.0.0.1", 0)) as listener, Broker() as broker:
         threading.Thread(target=trickle, daemon=True).start()
         connection = broker.connection(["127.0.0.1"])

@@ -6,7 +6,7 @@ import pytest
 from broker import Broker
 from tests.catalogues import address
 from tests.flows import bpel, free_port, letter
-from tests.support import gauge, serving, store
+from tests.support import configure, gauge, serving, store
 
 
 @pytest.fixture
@@ -20,8 +20,7 @@ def engine(tmp_path, monkeypatch, settings):
     """A served broker with two gauges, a token that may run things, and a port for its mail server."""
     port = free_port()
     usual = {"smtp_url": f"smtp://127.0.0.1:{port}", "retries": 0, "allowed_hosts": "127.0.0.1"}
-    for name, value in (usual | settings).items():
-        monkeypatch.setenv(f"HYDROBROKER_{name.upper()}", str(value))
+    configure(monkeypatch, usual | settings)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Broker() as broker, serving(broker) as http:
         store(tmp_path / "s/all.nc", [gauge("A1"), gauge("B2", values=range(48), hourly=True, at=(9, 9))], "netcdf")

@@ -73,9 +73,6 @@ class Rows:
             return self.cells.take(self.starts + index)
         return self.cells.take(pa.array(self.starts + index, mask=short)).fill_null("")
 
-    def row(self, index: int) -> list[str]:
-        return list(self.cells.slice(self.starts[index], self.widths[index]).to_pylist())
-
     def texts(self) -> list[list[str]]:
         ends = np.cumsum(self.widths)
         places = np.repeat(self.starts - ends + self.widths, self.widths) + np.arange(self.widths.sum())

@@ -170,7 +170,12 @@ def role_of(label: str) -> Role:
         compact = fold(part).replace(" ", "")
         if found := next((role for role, pattern in _ROLES.items() if pattern.fullmatch(compact)), None):
             return found
-    return Role.FLAG if _FLAG.search(fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", bare))) else Role.NONE
+    return Role.FLAG if _FLAG.search(_words_of(bare)) else Role.NONE
+
+
+def _words_of(label: str) -> str:
+    """Folded, with `MaxFlow` as two words."""
+    return fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", label))
 
 
 def name_and_unit(label: str) -> tuple[str, str]:
@@ -193,7 +198,7 @@ def only_statistic(label: str) -> Statistic:
 
 def statistic_in(name: str) -> Statistic:
     """A mean velocity and a total phosphorus are no statistics over time, so those words need a period beside them."""
-    words = re.sub(r"\d+ ?min\b", "", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+    words = re.sub(r"\d+ ?min\b", "", _words_of(name))
     for pattern, word in _EXTREMES.items():
         words = re.sub(pattern, f" {word} ", words).strip()
     bracketed = [fold("".join(each)) for each in _BRACKETS.findall(name)]

@@ -164,7 +164,7 @@ class Courier:
             self._has_ended(each)
         with self._ledger.writing() as books:
             books.journal.expire(old := time.time() - self._home.settings.job_days * DAY)
-            if self._listed[1] or not any(each.values for each in everyone):
-                watched = self._watched if any(each.values for each in everyone) else {}
+            if not (watching := any(each.values for each in everyone)) or self._listed[1]:
+                watched = self._watched if watching else {}
                 for id in (id for id, looked in books.journal.looks().items() if looked < old and id not in watched):
                     books.journal.unwatch(id)

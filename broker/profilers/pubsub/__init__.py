@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from msgspec import json
 
@@ -12,7 +11,7 @@ from broker.model.errors import BadParameter, NotFound, Unauthorised, Unavailabl
 from broker.model.event import Method, Subscription
 from broker.model.job import new_id, timestamp
 from broker.model.query import all_of
-from broker.model.time import Period, naive_utc
+from broker.model.time import end_of
 from broker.orchestrator.gate import Gate
 from broker.profilers.base import Request, Response
 from broker.profilers.parameters import Parameters, moment
@@ -49,7 +48,7 @@ def expiry(text: str) -> float | None:
     """A time, or milliseconds from 1970."""
     if not text or (text.isascii() and text.isdecimal() and 8 < len(text) < 20):
         return int(text) / 1000 if text else None
-    return naive_utc(Period.parse(None, moment(text)).end or datetime.min).replace(tzinfo=UTC).timestamp()
+    return end_of(moment(text)).timestamp()
 
 
 def _id(call: Parameters, gate: Gate) -> str:
